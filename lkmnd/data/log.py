@@ -1,0 +1,117 @@
+"""The columnar log. It is sorted by time once, so that every window is a slice."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lkmnd.data.entities import Entities
+
+SECOND = 10**9
+"""Every time in lkmnd is a count of nanoseconds since 1970-01-01 UTC."""
+DAY = 86_400 * SECOND
+
+type Rows = slice | NDArray[np.integer]
+
+
+def format_date(time: int) -> str:
+    """The UTC date of a time."""
+    return str(np.datetime64(int(time) // DAY, "D"))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Events:
+    """Who did what and when, one row for each interaction, in any order."""
+
+    users: Entities
+    items: Entities
+    user_codes: NDArray[np.int32]
+    item_codes: NDArray[np.int32]
+    times: NDArray[np.int64]
+    ratings: NDArray[np.float32] | None
+    source_rows: NDArray[np.int32]
+    """Each row's position among the records of its source."""
+    name: str = "data"
+    notes: tuple[str, ...] = ()
+    """What the reader assumed or left out."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def describe(self) -> str:
+        """One line that says what was read."""
+        if self.ratings is None:
+            kind, scale = "interactions", "no ratings"
+        else:
+            kind, scale = "ratings", f"scale {self.ratings.min():g} to {self.ratings.max():g}"
+        counts = f"{len(self):,} {kind}, {len(self.users):,} users, {len(self.items):,} items"
+        span = f"{format_date(self.times.min())} to {format_date(self.times.max())}"
+        return "; ".join([f"{self.name}: {counts}, {span}, {scale}", *self.notes])
+
+    def to_frame(self, rows: Rows = slice(None)) -> pd.DataFrame:
+        """The rows under LensKit's column names, with naive UTC times as LensKit has them."""
+        columns = {
+            "user_id": self.users.ids.take(self.user_codes[rows]).to_pandas(),
+            "item_id": self.items.ids.take(self.item_codes[rows]).to_pandas(),
+        }
+        if self.ratings is not None:
+            columns["rating"] = self.ratings[rows]
+        return pd.DataFrame(columns | {"timestamp": self.times[rows].view("datetime64[ns]")})
+
+    def sorted(self) -> "Log":
+        """The log of these events. Ties in time are ordered by content, never by position."""
+        ties: list[NDArray[Any]] = [self.user_codes, self.item_codes]
+        if self.ratings is not None:
+            ties.append(self.ratings.view(np.uint32))
+        order = _sort_order(self.times, ties)
+        columns = {
+            name: value[order] if isinstance(value, np.ndarray) else value
+            for name, value in vars(self).items()
+        }
+        return Log(**columns)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Log(Events):
+    """Events in time order."""
+
+    def sorted(self) -> "Log":
+        return self
+
+    def position(self, time: int) -> int:
+        """The number of rows before a time."""
+        return int(np.searchsorted(self.times, time))
+
+    def window(self, start: int, end: int) -> slice:
+        """The rows in ``[start, end)``."""
+        return slice(self.position(start), self.position(end))
+
+    def fingerprint(self) -> str:
+        """A hash of the interactions, whatever their file format, row order or time unit."""
+        digest = hashlib.sha256()
+        for entities in (self.users, self.items):
+            digest.update("\0".join(entities.ids.cast("string").to_pylist()).encode() + b"\1")
+        for column in (self.user_codes, self.item_codes, self.times, self.ratings):
+            if column is not None:
+                digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()
+
+
+def _sort_order(first: NDArray[np.int64], ties: list[NDArray[Any]]) -> NDArray[np.intp]:
+    """Like ``np.lexsort``, but each further 32-bit key sorts only the rows that are still tied."""
+    order = np.argsort(first)
+    slots, keys = np.arange(len(order)), first[order]
+    for column in ties:
+        repeats = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
+        if not repeats.any():
+            break
+        tied = repeats[:-1] | repeats[1:]
+        slots = slots[tied]
+        rows = order[slots]
+        keys = (np.cumsum(~repeats[:-1][tied]) << 32) | column[rows]
+        within = np.argsort(keys)
+        order[slots], keys = rows[within], keys[within]
+    return order

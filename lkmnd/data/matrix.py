@@ -1,0 +1,148 @@
+"""The sparse user-by-item matrix that models train on and are tested on."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lkmnd.data.entities import Entities
+from lkmnd.data.log import Log, Rows
+from lkmnd.errors import InputError
+from lkmnd.kernels import Codes, Floats, Longs, frozen
+from lkmnd.kernels.grouping import count_keys, group_rows
+
+_DTYPES = {"user_codes": np.int32, "item_codes": np.int32, "ratings": np.float32, "times": np.int64}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pairs:
+    """(user, item) pairs to be scored. All arrays are read-only."""
+
+    users: Entities
+    items: Entities
+    user_codes: Codes
+    item_codes: Codes
+    times: Longs | None
+
+    def __post_init__(self) -> None:
+        for name, dtype in _DTYPES.items():
+            if (column := getattr(self, name, None)) is not None:
+                object.__setattr__(self, name, frozen(column, dtype))
+
+    def __len__(self) -> int:
+        return len(self.user_codes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Matrix(Pairs):
+    """
+    One row for each (user, item) pair, ordered by user and then by item.
+
+    Only users and items that have a row are numbered, so a matrix cut from a window tells nothing
+    about the rest of the log.
+    """
+
+    ratings: Floats | None
+    unrated: dict[str, Entities] = field(default_factory=dict)
+    """By ``"user"`` and ``"item"``: those that a data set describes but has no row for."""
+
+    @classmethod
+    def from_log(cls, log: Log, rows: Rows) -> Self:
+        """The matrix of some rows, given in ascending order. Of repeats, the latest counts."""
+        return cls.from_columns(
+            log.users,
+            log.items,
+            log.user_codes[rows],
+            log.item_codes[rows],
+            None if log.ratings is None else log.ratings[rows],
+            log.times[rows],
+        )
+
+    @classmethod
+    def from_columns(
+        cls,
+        users: Entities,
+        items: Entities,
+        user_codes: Codes,
+        item_codes: Codes,
+        ratings: Floats | None,
+        times: Longs | None,
+    ) -> Self:
+        """The matrix of rows in any order. Of repeated pairs, the last row counts."""
+        users, user_codes = users.renumber(user_codes, count_keys(user_codes, len(users)) > 0)
+        items, item_codes = items.renumber(item_codes, count_keys(item_codes, len(items)) > 0)
+        rows: Rows = slice(None)
+        if not _strictly_ordered(user_codes, item_codes):
+            rows = _last_of_each_pair(user_codes, item_codes, len(users), len(items))
+        return cls(
+            users=users,
+            items=items,
+            user_codes=user_codes[rows],
+            item_codes=item_codes[rows],
+            ratings=None if ratings is None else ratings[rows],
+            times=None if times is None else times[rows],
+        )
+
+    def blinded(self) -> Pairs:
+        """What a model may know of test rows: users, times, and items with their attributes."""
+        return Pairs(
+            users=Entities(self.users.ids),
+            items=self.items,
+            user_codes=self.user_codes,
+            item_codes=self.item_codes,
+            times=self.times,
+        )
+
+    def require_ratings(self) -> Floats:
+        """The ratings, for code that cannot do without them."""
+        if self.ratings is None:
+            raise InputError("this model predicts ratings, but the data has no rating column")
+        return self.ratings
+
+    @cached_property
+    def user_starts(self) -> Longs:
+        """User ``u`` has the rows from ``user_starts[u]`` up to ``user_starts[u + 1]``."""
+        numbers = np.arange(len(self.users) + 1, dtype=np.int32)
+        return frozen(np.searchsorted(self.user_codes, numbers), np.int64)
+
+    @cached_property
+    def user_counts(self) -> Longs:
+        """The number of rows of each user."""
+        return np.diff(self.user_starts)
+
+    @cached_property
+    def item_counts(self) -> Longs:
+        """The number of rows of each item."""
+        return count_keys(self.item_codes, len(self.items))
+
+    def item_lists(self, **fields: Any) -> pa.Table:
+        """A list of items for each user, laid out as ``ItemListCollection`` saves and loads it."""
+        columns = {"item_id": self.items.ids.take(self.item_codes), **fields}
+        rows = pa.StructArray.from_arrays(list(columns.values()), list(columns))
+        lists = pa.ListArray.from_arrays(self.user_starts.astype(np.int32), rows)
+        return pa.table({"user_id": self.users.ids, "items": lists})
+
+    def test_lists(self) -> pa.Table:
+        """:meth:`item_lists` with the ratings and times that the matrix has."""
+        times = None if self.times is None else self.times.view("datetime64[ns]")
+        fields = {"rating": self.ratings, "timestamp": times}
+        return self.item_lists(**{name: v for name, v in fields.items() if v is not None})
+
+
+def _strictly_ordered(users: Codes, items: Codes) -> bool:
+    if np.any(users[1:] < users[:-1]):
+        return False
+    return bool(np.all((users[1:] > users[:-1]) | (items[1:] > items[:-1])))
+
+
+def _last_of_each_pair(users: Codes, items: Codes, n_users: int, n_items: int) -> Codes:
+    """The last row of each pair, in the order of users and then items."""
+    by_item = group_rows(items, n_items)[1]
+    user_starts, by_user = group_rows(users[by_item], n_users)
+    rows = by_item[by_user]
+    items = items[rows]
+    last = np.append(items[1:] != items[:-1], True)
+    last[user_starts[1:] - 1] = True
+    return rows if last.all() else rows[last]

@@ -1,0 +1,45 @@
+"""Errors whose message is meant for the user. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class LkmndError(Exception):
+    """Base of every error that lkmnd raises on purpose."""
+
+
+class InputError(LkmndError, ValueError):
+    """The data, a setting or an output folder cannot be used."""
+
+
+class ModelError(LkmndError, RuntimeError):
+    """A model failed to train or to score."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that a name is unknown, with the nearest known one or else all of them."""
+    names = sorted(known)
+    if near := get_close_matches(str(name), names, n=1):
+        return f"unknown {kind} {name!r}; did you mean {near[0]!r}?"
+    return f"unknown {kind} {name!r}; choose from {', '.join(names) or 'none'}"
+
+
+def explain(error: "ValidationError", known: Iterable[str] = ()) -> str:
+    """Turn pydantic's report into one line that quotes each offending value."""
+    names = list(known)
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            problems.append(unknown("key", key, names) if names else f"unknown key {key!r}")
+        elif problem["type"] == "value_error":
+            problems.append(str(problem["ctx"]["error"]))
+        elif problem["type"] == "missing":
+            problems.append(f"{key} is missing")
+        else:
+            problems.append(f"{key} = {problem['input']!r}: {problem['msg'].lower()}")
+    return "; ".join(problems)

@@ -1,0 +1,34 @@
+"""What all compiled code shares: the decorators, a vector type, threads and random numbers."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from numba import njit
+from numpy.typing import DTypeLike, NDArray
+
+type Floats = NDArray[np.float32]
+type Codes = NDArray[np.int32]
+type Longs = NDArray[np.int64]
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function on first use, cache it on disk, and run it without the GIL."""
+    return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inline[F: Callable[..., Any]](function: F) -> F:
+    """Compile a helper into the kernels that call it."""
+    return cast(F, njit(forceinline=True, error_model="numpy")(function))
+
+
+def frozen(array: Any, dtype: DTypeLike) -> NDArray[Any]:
+    """
+    A contiguous, read-only view of an array, copied only if it must be.
+
+    Numba compiles a kernel again for each mix of writable and read-only arguments, and arrays
+    from Arrow are read-only, so every input takes that form.
+    """
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

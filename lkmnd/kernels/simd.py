@@ -1,0 +1,190 @@
+"""
+A vector of 16 floats for use inside kernels.
+
+Numba does not vectorise short loops over a row of factors well. With this type a row update is a
+few instructions, which LLVM lowers to whatever the CPU has. Vectors support ``+``, ``-``, ``*``
+and ``/``. Offsets count elements from the start of a C-contiguous array of any shape.
+"""
+
+import operator
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+from lkmnd.kernels import Floats
+
+LANES = 16
+_BYTES = 4 * LANES
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(32)
+
+type Vector = Any
+
+
+def padded(width: int) -> int:
+    """The least whole number of vectors' lanes that holds ``width`` floats."""
+    return -(-width // LANES) * LANES
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector of a padded row straddles two."""
+    size = prod(shape)
+    raw = np.zeros(size + LANES, np.float32)
+    skip = -raw.ctypes.data % _BYTES // 4
+    return raw[skip : skip + size].reshape(shape)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("float32x16")
+
+
+_vector = _VectorType()
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: int = LANES) -> Any:
+    """The address of ``array.flat[offset]``, checked if NUMBA_BOUNDSCHECK is set."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    if context.enable_boundscheck:
+        for lane in (0, lanes - 1):
+            index = builder.add(args[1], args[1].type(lane))
+            outside = builder.icmp_unsigned(">=", index, array.nitems)
+            with cgutils.if_unlikely(builder, outside):
+                context.call_conv.return_user_exc(builder, IndexError, ("vector out of bounds",))
+    return builder.gep(array.data, [args[1]])
+
+
+def _holds_floats(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _splat(builder: Any, scalar: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(_VECTOR(None), scalar, _INDEX(0)), [0] * LANES)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """``array.flat[offset : offset + 16]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+    return (_vector(array, types.intp), emit) if _holds_floats(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """``array.flat[offset : offset + 16] = vector``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args)
+        builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+    writable = _holds_floats(array) and array.mutable
+    return (types.void(array, types.intp, _vector), emit) if writable else None
+
+
+@intrinsic
+def peek(_: Any, array: Any, offset: Any) -> Any:
+    """``array.flat[offset]``, without numba's test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, 1))
+
+    return (array.dtype(array, types.intp), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line of ``array.flat[offset]``. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    """The scalar in every lane."""
+    return _vector(types.float32), lambda _c, builder, _s, args: _splat(builder, args[0])
+
+
+@intrinsic
+def with_lane(_: Any, vector: Any, lane: Any, scalar: Any) -> Any:
+    """The vector with one lane replaced. ``lane`` should be a constant."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.insert_element(args[0], args[2], args[1])
+
+    return _vector(_vector, types.int32, types.float32), emit
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, always added in the same order."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sums, half = args[0], LANES // 2
+        while half:
+            low = _shuffle(builder, sums, list(range(half)))
+            high = _shuffle(builder, sums, list(range(half, 2 * half)))
+            sums, half = builder.fadd(low, high), half // 2
+        return builder.extract_element(sums, _INDEX(0))
+
+    return types.float32(_vector), emit
+
+
+@intrinsic
+def root(_: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v16f32")
+        return builder.call(function, args)
+
+    return _vector(_vector), emit
+
+
+def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            # "contract" lets a product and a sum fuse; unlike fastmath, it leaves NaN alone.
+            return getattr(builder, instruction)(*args, flags=["contract"])
+
+        return _vector(_vector, _vector), emit
+
+    def choose(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+
+    for function in operators:
+        overload(function, strict=False, jit_options={"forceinline": True})(choose)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub, operator.isub), "fsub")
+_define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv,), "fdiv")

@@ -1,0 +1,90 @@
+"""
+Running a kernel on several cores.
+
+Work is cut into parts by the size of the data alone, and each part writes only its own output, so
+no result depends on the number of threads. The threads are Python's: numba's own layer can abort
+when LensKit calls a component from several threads.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+_limit: ContextVar[int | None] = ContextVar("lkmnd_threads", default=None)
+
+
+def thread_count() -> int:
+    """The limit set by :func:`use_threads`, or else LensKit's (``LK_NUM_THREADS``)."""
+    from lenskit.config import lenskit_config
+
+    return _limit.get() or lenskit_config().parallel.num_threads
+
+
+@contextmanager
+def use_threads(count: int | None) -> Iterator[None]:
+    """Run kernels on ``count`` threads inside the block; ``None`` changes nothing."""
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="lkmnd")
+
+
+def run_parts[T](work: Callable[[int], T], n_parts: int) -> list[T]:
+    """``[work(0), work(1), ...]``, computed by this thread and as many helpers as allowed."""
+    if n_parts == 1:
+        return [work(0)]
+    results: dict[int, T] = {}
+    waiting = list(range(n_parts))[::-1]
+
+    def drain() -> None:
+        while True:
+            try:
+                part = waiting.pop()
+            except IndexError:
+                return
+            results[part] = work(part)
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(thread_count(), n_parts) - 1)]
+    try:
+        drain()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[part] for part in range(n_parts)]
+
+
+def run_ranges[T](work: Callable[[int, int], T], cuts: list[int]) -> list[T]:
+    """``work(start, end)`` for each pair of neighbouring cuts."""
+    return run_parts(lambda part: work(cuts[part], cuts[part + 1]), len(cuts) - 1)
+
+
+def _part_count(cost: float, part_cost: float) -> int:
+    """A power of two, which shares out evenly, and at most 64."""
+    return 1 << min(int(cost / part_cost) >> 1, 63).bit_length()
+
+
+def even_cuts(size: int, part_size: float) -> list[int]:
+    """Cut ``range(size)`` into equal ranges of at least ``part_size``."""
+    n_parts = _part_count(size, part_size)
+    return [size * part // n_parts for part in range(n_parts + 1)]
+
+
+def weighted_cuts(running_cost: NDArray[np.integer], part_cost: float) -> list[int]:
+    """Cut rows into ranges of equal cost, given the cost before each row and after the last."""
+    shares = np.linspace(0, running_cost[-1], _part_count(running_cost[-1], part_cost) + 1)
+    return [0, *np.searchsorted(running_cost, shares[1:-1]).tolist(), len(running_cost) - 1]

@@ -1,0 +1,1 @@
+"""The LensKit components, one package for each family, and the registry that names them."""

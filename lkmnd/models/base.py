@@ -1,0 +1,186 @@
+"""What every lkmnd component shares: LensKit's interface as a thin layer over arrays."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from lenskit.data import Dataset, ItemList, QueryInput, RecQuery, Vocabulary
+from lenskit.pipeline import Component
+from lenskit.training import ModelTrainer, Trainable, TrainingOptions, UsesTrainer
+from numpy.typing import ArrayLike
+
+from lkmnd.data.datasets import dataset_matrix
+from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.errors import InputError, ModelError
+from lkmnd.kernels import Codes, Floats, frozen
+from lkmnd.kernels.threads import thread_count, use_threads
+from lkmnd.models.queries import UNKNOWN, item_numbers, make_pairs, numbers_in
+
+MODEL_FORMAT = 1
+"""The version of the state that a pickled component holds."""
+
+
+class ArrayScorer(Component[ItemList], Trainable):
+    """
+    A scorer that trains on a :class:`~lkmnd.data.matrix.Matrix` and scores many pairs at once.
+
+    The harness calls :meth:`fit` and :meth:`score_batch`; LensKit calls :meth:`train` and the
+    scorer itself. Both reach the same kernels. Learned state is kept in attributes of plain types,
+    since they are what a saved model consists of.
+    """
+
+    users: Vocabulary
+    """The users with at least one training interaction."""
+    items: Vocabulary
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether the model reads the times of interactions."""
+        return False
+
+    @abstractmethod
+    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
+        """Learn from the matrix alone, forgetting any earlier training."""
+
+    @abstractmethod
+    def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
+        """Score the pairs, given each row's user and item number in this model."""
+
+    @abstractmethod
+    def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
+        """Score one user's list, given the user's and the items' numbers in this model."""
+
+    def is_trained(self) -> bool:
+        return hasattr(self, "items")
+
+    def train(self, data: Dataset, options: TrainingOptions = TrainingOptions()) -> None:
+        if options.retrain or not self.is_trained():
+            self.fit(dataset_matrix(data, timed=self.uses_time), options.random_generator())
+
+    def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
+        self._require_training()
+        query = RecQuery.create(query)
+        user = None if query.user_id is None else self.users.number(query.user_id, missing=None)
+        numbers = item_numbers(self.items, items)
+        return self._score_query(query, UNKNOWN if user is None else user, numbers, items)
+
+    def score_batch(self, pairs: Pairs) -> Floats:
+        """Score many pairs on all allowed threads."""
+        return self._score_batch(*self._pair_numbers(pairs), pairs)
+
+    def score_pairs(
+        self, user_ids: ArrayLike, item_ids: ArrayLike, times: ArrayLike | None = None
+    ) -> Floats:
+        """The score of ``item_ids[n]`` for ``user_ids[n]``, at ``times[n]`` if time matters."""
+        return self.score_batch(make_pairs(user_ids, item_ids, times))
+
+    def _adopt(self, matrix: Matrix) -> None:
+        """Take over the matrix's numbering, which marks the model as trained."""
+        self.users = Vocabulary(matrix.users.ids, "user", reorder=False)
+        self.items = Vocabulary(matrix.items.ids, "item", reorder=False)
+
+    def _forget(self) -> None:
+        self.__dict__ = {"config": self.config}
+
+    def _require_training(self) -> None:
+        if not self.is_trained():
+            raise ModelError(f"{type(self).__name__} is not trained; call train() first")
+
+    def _pair_numbers(self, pairs: Pairs) -> tuple[Codes, Codes]:
+        self._require_training()
+        users = numbers_in(self.users, pairs.users.ids)[pairs.user_codes]
+        items = numbers_in(self.items, pairs.items.ids)[pairs.item_codes]
+        return frozen(users, np.int32), frozen(items, np.int32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"config": self.dump_config(), "format": MODEL_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("format")) > MODEL_FORMAT:
+            raise InputError(f"this model was saved in format {version}; upgrade lkmnd to load it")
+        vars(self).update(state, config=self.validate_config(state["config"]))
+
+
+class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
+    """
+    A model of standardised ratings, trained in epochs.
+
+    It can score after each epoch, as ``lenskit tune`` requires.
+    """
+
+    mean: float
+    """The mean of the training ratings."""
+    spread: float
+    """Their standard deviation."""
+
+    @abstractmethod
+    def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
+        """Set up the learned state and return what improves it."""
+
+    def create_trainer(self, data: Dataset, options: TrainingOptions) -> ModelTrainer:
+        return self._start(dataset_matrix(data, timed=self.uses_time), options.random_generator())
+
+    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
+        trainer = self._start(matrix, rng)
+        for _ in range(self.config.epochs):
+            trainer.train_epoch()
+            self.trained_epochs += 1
+        trainer.finalize()
+
+    def is_trained(self) -> bool:
+        return ArrayScorer.is_trained(self)
+
+    def standardise(self, ratings: Floats) -> Floats:
+        """Ratings as the kernels see them, so that one default suits every scale."""
+        scores = ratings - np.float32(self.mean)
+        scores /= np.float32(self.spread)
+        return scores
+
+    def restore(self, scores: Floats) -> Floats:
+        """Standard scores on the scale of the ratings."""
+        return scores * np.float32(self.spread) + np.float32(self.mean)
+
+    def _start(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
+        self._forget()
+        trainer = self._trainer(matrix, rng)
+        self._adopt(matrix)
+        return trainer
+
+
+class EpochTrainer(ModelTrainer):
+    """Runs epochs, and stops training that diverges before it can give a score."""
+
+    remedy: str
+    """What the user should change if training diverges."""
+
+    def __init__(self, scorer: EpochScorer) -> None:
+        self._scorer = scorer
+        self._threads = thread_count()
+        self._epoch = 0
+
+    @abstractmethod
+    def _run_epoch(self) -> float:
+        """Update the scorer, and return the training RMSE in standard deviations of a rating."""
+
+    @abstractmethod
+    def _parameters(self) -> list[Floats]:
+        """The arrays that training changes."""
+
+    def train_epoch(self) -> dict[str, float]:
+        with use_threads(self._threads):
+            error = self._run_epoch()
+        self._epoch += 1
+        self._check(error)
+        return {"relative_rmse": error}
+
+    def finalize(self) -> None:
+        # An epoch's error is measured before each update, so it cannot vouch for the last ones.
+        for values in self._parameters():
+            self._check(float(max(values.max(initial=0), -values.min(initial=0))) / 1000)
+
+    def _check(self, error: float) -> None:
+        if not error < 2:  # also true of NaN; predicting the mean scores 1
+            self._scorer._forget()
+            name = type(self._scorer).__name__
+            raise ModelError(f"{name} diverged in epoch {self._epoch}: {self.remedy}")

@@ -1,0 +1,1 @@
+"""Biased matrix factorization by stochastic gradient descent."""

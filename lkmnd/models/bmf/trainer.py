@@ -1,0 +1,60 @@
+"""Training ``bmf``."""
+
+from math import sqrt
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lkmnd.data.matrix import Matrix
+from lkmnd.kernels import Floats
+from lkmnd.kernels.simd import aligned_zeros, padded
+from lkmnd.models.base import EpochTrainer
+from lkmnd.models.biases import damped_biases
+from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS, Step, descend
+from lkmnd.models.grid import Grid
+
+if TYPE_CHECKING:
+    from lkmnd.models.bmf.scorer import BiasedSGDScorer
+
+_INITIAL_SPREAD = 0.1
+
+
+class BiasedSGDTrainer(EpochTrainer):
+    """Starts from damped biases and small random factors, and updates the scorer in place."""
+
+    def __init__(self, scorer: "BiasedSGDScorer", matrix: Matrix, rng: np.random.Generator):
+        super().__init__(scorer)
+        self.config = config = scorer.config
+        self.remedy = f"lower learning_rate (now {config.learning_rate:g})"
+
+        biases = damped_biases(matrix, config.damping)
+        scorer.mean, scorer.spread = biases.mean, biases.spread
+        size = config.embedding_size
+        self.users = scorer.user_rows = _rows(biases.users / biases.spread, USER_BIAS, size, rng)
+        self.items = scorer.item_rows = _rows(biases.items / biases.spread, ITEM_BIAS, size, rng)
+        self.user_shares = (1 / matrix.user_counts).astype(np.float32)
+        self.item_shares = (1 / matrix.item_counts).astype(np.float32)
+        self.grid = Grid(matrix, [scorer.standardise(matrix.require_ratings())], rng)
+
+    def _run_epoch(self) -> float:
+        config = self.config
+        rate = config.learning_rate * config.learning_rate_decay**self._epoch
+        step = Step(
+            *np.float32([rate, config.regularization, config.factor_damping, config.damping])
+        )
+        tables = (self.users, self.items, self.user_shares, self.item_shares)
+        squares = self.grid.sweep(lambda records: descend(records, *tables, step))
+        return sqrt(squares / len(self.grid.records))
+
+    def _parameters(self) -> list[Floats]:
+        return [self.users, self.items]
+
+
+def _rows(biases: Floats, bias_lane: int, size: int, rng: np.random.Generator) -> Floats:
+    """A row for each bias. The last, for unknown ids, has no factors."""
+    rows = aligned_zeros(len(biases), padded(FACTORS + size))
+    rows[:, :FACTORS] = 1
+    rows[:, bias_lane] = biases
+    factors = rng.standard_normal((len(biases) - 1, size), np.float32)
+    rows[:-1, FACTORS : FACTORS + size] = _INITIAL_SPREAD * factors
+    return rows

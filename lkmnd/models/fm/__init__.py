@@ -1,0 +1,1 @@
+"""A Bayesian factorization machine, trained by Gibbs sampling."""

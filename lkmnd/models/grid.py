@@ -1,0 +1,112 @@
+"""
+Stochastic gradient descent that is both parallel and repeatable.
+
+Users and items are dealt into groups, which cuts the matrix into a grid of blocks. The blocks of
+one diagonal share no user and no item, so threads can update them at once without a race. The
+grid depends on the size of the data and on the seed, never on the number of threads.
+"""
+
+from collections.abc import Callable
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lkmnd.data.matrix import Matrix
+from lkmnd.kernels import Codes, Longs, frozen, kernel
+from lkmnd.kernels.grouping import group_rows
+from lkmnd.kernels.random import draw_seed, random_below
+from lkmnd.kernels.threads import run_parts
+
+_BLOCK_ROWS = 40_000
+"""Enough work to be worth handing to a thread, on few enough users and items to stay in cache."""
+
+
+class Grid:
+    """
+    A matrix's rows as records, shuffled within blocks.
+
+    A record is the user, the item, and the bits of each of the given 32-bit ``columns``.
+    """
+
+    def __init__(self, matrix: Matrix, columns: list[NDArray[Any]], rng: np.random.Generator):
+        self.size = size = min(2 * round(sqrt(len(matrix) / _BLOCK_ROWS) / 2), 64) or 1
+        self.records = np.empty((len(matrix), 2 + len(columns)), np.int32)
+        self._rng = rng
+
+        user_groups, item_groups = (
+            frozen(rng.permutation(len(entities)) % size, np.int32)
+            for entities in (matrix.users, matrix.items)
+        )
+        group_starts, members = group_rows(user_groups, size)
+        group_sizes = np.bincount(user_groups, matrix.user_counts, size).astype(np.int64)
+        self._starts = np.empty((size, size + 1), np.int64)
+        self._starts[:, 0] = np.cumsum(group_sizes) - group_sizes
+        fields = (matrix.user_codes, matrix.item_codes, *(c.view(np.int32) for c in columns))
+        fields = tuple(frozen(column, np.int32) for column in fields)
+        seed, user_starts = draw_seed(rng), matrix.user_starts
+
+        def arrange(group: int) -> None:
+            users, starts = (
+                members[group_starts[group] : group_starts[group + 1]],
+                self._starts[group],
+            )
+            _deal(users, user_starts, item_groups, fields, starts, self.records)
+            _shuffle(self.records, starts, fields, seed)
+
+        run_parts(arrange, size)
+
+    def sweep(self, update: Callable[[Codes], float]) -> float:
+        """Call ``update`` on the records of every block, and add up what it returns."""
+
+        def diagonal(shift: int) -> list[float]:
+            def block(row: int) -> float:
+                column = (row + shift) % self.size
+                return update(
+                    self.records[self._starts[row, column] : self._starts[row, column + 1]]
+                )
+
+            return run_parts(block, self.size)
+
+        return sum(sum(diagonal(shift)) for shift in self._rng.permutation(self.size).tolist())
+
+
+@kernel
+def _deal(
+    users: Codes,
+    user_starts: Longs,
+    item_groups: Codes,
+    fields: tuple[Codes, ...],
+    starts: Longs,
+    records: Codes,
+) -> None:
+    """Copy some users' rows into ``records`` from ``starts[0]`` on, by item group; set ``starts``."""
+    items = fields[1]
+    slots = np.zeros(len(starts) - 1, np.int64)
+    for user in users:
+        for row in range(user_starts[user], user_starts[user + 1]):
+            slots[item_groups[items[row]]] += 1
+    for group in range(len(slots)):
+        starts[group + 1] = starts[group] + slots[group]
+        slots[group] = starts[group]
+    for user in users:
+        for row in range(user_starts[user], user_starts[user + 1]):
+            group = item_groups[items[row]]
+            slot = slots[group]
+            slots[group] = slot + 1
+            for field in range(len(fields)):
+                records[slot, field] = fields[field][row]
+
+
+@kernel
+def _shuffle(records: Codes, starts: Longs, fields: tuple[Codes, ...], seed: int) -> None:
+    """Fisher-Yates within each block. ``fields`` fixes the length of a record at compile time."""
+    for block in range(len(starts) - 1):
+        first = starts[block]
+        for slot in range(first + 1, starts[block + 1]):
+            other = first + random_below(seed, slot, slot - first + 1)
+            for field in range(len(fields)):
+                held = records[slot, field]
+                records[slot, field] = records[other, field]
+                records[other, field] = held

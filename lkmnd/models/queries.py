@@ -1,0 +1,113 @@
+"""From what callers pass (ids, item lists, queries, times) to the arrays that kernels take."""
+
+from datetime import UTC
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from lenskit.data import ItemList, RecQuery, Vocabulary
+from numpy.typing import ArrayLike
+
+from lkmnd.data.entities import Entities
+from lkmnd.data.log import SECOND
+from lkmnd.data.matrix import Pairs
+from lkmnd.data.reading.problems import Problems
+from lkmnd.data.reading.times import LAST_SECOND, epoch_unit, parse_times
+from lkmnd.errors import InputError
+from lkmnd.kernels import Codes, Floats, Longs, frozen
+
+UNKNOWN = -1
+"""The number of an id that training did not see. As an index, it finds a table's last row."""
+NO_TIME = np.iinfo(np.int64).min
+"""Stands for a missing time, as in NumPy's NaT."""
+
+
+class History(NamedTuple):
+    """The known items of a query in ascending order, with their ratings if it has any."""
+
+    items: Codes
+    ratings: Floats | None
+    rows: Longs
+    """Where each stands in the query's list."""
+
+
+def numbers_in(vocabulary: Vocabulary, ids: pa.Array) -> Codes:
+    """The number of each id, or ``UNKNOWN``."""
+    known = vocabulary.id_array()
+    if ids.type == known.type:
+        return frozen(vocabulary.numbers(ids, missing="negative"), np.int32)
+    return frozen(Entities(known).find(ids).fill_null(UNKNOWN), np.int32)
+
+
+def item_numbers(vocabulary: Vocabulary, items: ItemList) -> Codes:
+    """The number of each item of a list, or ``UNKNOWN``."""
+    if items.vocabulary == vocabulary:
+        return frozen(items.numbers(missing="negative"), np.int32)
+    return numbers_in(vocabulary, items.ids(format="arrow"))
+
+
+def read_history(vocabulary: Vocabulary, query: RecQuery) -> History | None:
+    """What the query brings, if anything is of use. Of repeated items, the latest counts."""
+    if (listed := query.query_items) is None:
+        return None
+    items, ratings = item_numbers(vocabulary, listed), listed.field("rating")
+    usable = items >= 0
+    if ratings is not None:
+        ratings = np.asarray(ratings, np.float32)
+        usable &= np.isfinite(ratings)
+    rows = np.flatnonzero(usable)
+    if not len(rows):
+        return None
+    if np.any(np.diff(items[rows]) <= 0):
+        rows = rows[np.argsort(listed_times(listed)[rows], kind="stable")][::-1]
+        rows = rows[np.unique(items[rows], return_index=True)[1]]
+    rated = None if ratings is None else frozen(ratings[rows], np.float32)
+    return History(frozen(items[rows], np.int32), rated, rows)
+
+
+def listed_times(items: ItemList, query: RecQuery | None = None) -> Longs:
+    """Each item's ``timestamp``, else the query's time, else ``NO_TIME``."""
+    default = NO_TIME
+    if query is not None and (now := query.query_time) is not None:
+        seconds = (now if now.tzinfo else now.replace(tzinfo=UTC)).timestamp()
+        default = int(np.clip(seconds // 1, -LAST_SECOND, LAST_SECOND)) * SECOND
+    if (given := items.field("timestamp")) is None:
+        return np.full(len(items), default, np.int64)
+    times = _nanoseconds(given)
+    return np.where(times == NO_TIME, default, times)
+
+
+def make_pairs(user_ids: ArrayLike, item_ids: ArrayLike, times: ArrayLike | None) -> Pairs:
+    """Pairs from parallel columns."""
+    users, items = (pa.table({"id": ids})["id"].combine_chunks() for ids in (user_ids, item_ids))
+    moments = None if times is None else _nanoseconds(times)
+    lengths = [len(column) for column in (users, items, moments) if column is not None]
+    if len(set(lengths)) > 1:
+        raise InputError(f"the columns differ in length: {lengths}")
+    if users.null_count or items.null_count:
+        raise InputError("a user or item id is missing")
+    users, items = users.dictionary_encode(), items.dictionary_encode()
+    return Pairs(
+        users=Entities(users.dictionary),
+        items=Entities(items.dictionary),
+        user_codes=users.indices.to_numpy(),
+        item_codes=items.indices.to_numpy(),
+        times=moments,
+    )
+
+
+def _nanoseconds(times: Any) -> Longs:
+    """Times to the second. Unlike a log's, they may be missing or absurdly far away."""
+    if not (isinstance(times, np.ndarray) and times.dtype.kind in "Mif"):
+        column = pa.table({"time": times})["time"]
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            return parse_times(column, None, Problems("times", len(column), "fill them in"))
+        times = column.to_numpy()
+    if times.dtype.kind == "M":
+        missing, seconds = np.isnat(times), times.astype("datetime64[s]").view(np.int64)
+    else:
+        numbers = times.astype(np.float64)
+        missing = ~np.isfinite(numbers)
+        seconds = np.where(missing, 0, numbers) // (SECOND // epoch_unit(numbers[~missing]))
+    whole = np.clip(seconds, -LAST_SECOND, LAST_SECOND).astype(np.int64)
+    return np.where(missing, NO_TIME, whole * SECOND)
