@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -20,6 +20,14 @@ class ModelError(LkmndError, RuntimeError):
     """A model failed to train or to score."""
 
 
+class IncompleteStudyError(ModelError):
+    """Some models of a study failed. ``result`` holds the results of the others."""
+
+    def __init__(self, message: str, result: Any) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that a name is unknown, with the nearest known one or else all of them."""
     names = sorted(known)
@@ -34,7 +42,7 @@ def explain(error: "ValidationError", known: Iterable[str] = ()) -> str:
     problems = []
     for problem in error.errors():
         key = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
+        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             problems.append(unknown("key", key, names) if names else f"unknown key {key!r}")
         elif problem["type"] == "value_error":
             problems.append(str(problem["ctx"]["error"]))

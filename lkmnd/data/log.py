@@ -17,9 +17,14 @@ DAY = 86_400 * SECOND
 type Rows = slice | NDArray[np.integer]
 
 
-def format_date(time: int) -> str:
+def format_date(time: int | np.integer) -> str:
     """The UTC date of a time."""
     return str(np.datetime64(int(time) // DAY, "D"))
+
+
+def format_time(time: int | np.integer) -> str:
+    """A UTC time in ISO 8601, with no more digits than it needs."""
+    return str(np.datetime_as_string(np.datetime64(int(time), "ns"), unit="auto"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,7 +72,7 @@ class Events:
         if self.ratings is not None:
             ties.append(self.ratings.view(np.uint32))
         order = _sort_order(self.times, ties)
-        columns = {
+        columns: dict[str, Any] = {
             name: value[order] if isinstance(value, np.ndarray) else value
             for name, value in vars(self).items()
         }

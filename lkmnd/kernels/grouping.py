@@ -23,6 +23,20 @@ def count_keys(keys: Codes, n_keys: int) -> Longs:
     return counts
 
 
+def count_later(keys: Codes, n_keys: int) -> Codes:
+    """For each row, how many later rows have the same key."""
+    later = np.empty(len(keys), np.int32)
+    _count_later(frozen(keys, np.int32), np.zeros(n_keys, np.int32), later)
+    return later
+
+
+@kernel
+def _count_later(keys: Codes, counts: Codes, later: Codes) -> None:
+    for row in range(len(keys) - 1, -1, -1):
+        later[row] = counts[keys[row]]
+        counts[keys[row]] += 1
+
+
 @kernel
 def _count(keys: Codes, counts: Longs) -> None:
     for key in keys:

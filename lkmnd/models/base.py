@@ -53,6 +53,11 @@ class ArrayScorer(Component[ItemList], Trainable):
     def is_trained(self) -> bool:
         return hasattr(self, "items")
 
+    def is_direct(self) -> bool:
+        """Whether the array interface speaks for the component: no subclass wraps LensKit's."""
+        methods = (type(self).train, type(self).__call__)
+        return all(method.__module__ in (__name__, UsesTrainer.__module__) for method in methods)
+
     def train(self, data: Dataset, options: TrainingOptions = TrainingOptions()) -> None:
         if options.retrain or not self.is_trained():
             self.fit(dataset_matrix(data, timed=self.uses_time), options.random_generator())

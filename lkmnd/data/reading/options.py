@@ -1,15 +1,12 @@
 """The settings that settle what a file leaves unclear."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ValidationError
-
-from lkmnd.errors import InputError, explain
+from lkmnd.settings import Settings
 
 
-class ReadOptions(BaseModel, extra="forbid", frozen=True):
+class ReadOptions(Settings):
     """How to read a log. A clean file needs none of these."""
 
     columns: str | dict[str, str] | None = None
@@ -25,11 +22,3 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
     """A table of item attributes."""
     user_file: Path | None = None
     """A table of user attributes."""
-
-    @classmethod
-    def check(cls, settings: Mapping[str, Any]) -> Self:
-        """Validate settings, raising an error fit to show."""
-        try:
-            return cls.model_validate(settings)
-        except ValidationError as error:
-            raise InputError(explain(error, cls.model_fields)) from None

@@ -1,0 +1,1 @@
+"""Curves, verdicts and comparisons, computed from the measurements alone."""

@@ -1,0 +1,128 @@
+"""The commands that run a study or show one."""
+
+import logging
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lkmnd.cli import options
+from lkmnd.cli.options import PATH, given
+from lkmnd.errors import IncompleteStudyError
+
+if TYPE_CHECKING:
+    from lkmnd.api import StudyResult
+
+
+@click.command()
+@click.argument("data", type=PATH, required=False)
+@click.option("-c", "--config", type=PATH, metavar="STUDY.toml", help="A study file.")
+@click.option("-o", "--output", type=PATH, metavar="DIR", required=True, help="For the results.")
+@click.option(
+    "-m",
+    "--model",
+    "models",
+    metavar="MODEL",
+    multiple=True,
+    help="NAME, NAME:key=value,... or a pipeline file. Repeatable. [bias, bmf, fm-mcmc]",
+)
+@click.option("--task", type=click.Choice(["rating", "topn"]), help="[each model's own]")
+@click.option("--split", metavar="NAME", help="sliding, equal-duration or a plug-in's. [sliding]")
+@click.option("--segments", type=int, metavar="N", help="Segments of the log. [11]")
+@click.option("--folds", type=int, metavar="N", help="How many of them are tested on. [4]")
+@click.option(
+    "--test-period",
+    metavar="DURATION",
+    help="Folds of calendar length. [30d if history is in durations]",
+)
+@click.option("--history", metavar="LIST", help="Segments, or such as 90d,6mo,2y,all. [1..7,all]")
+@click.option(
+    "--policy",
+    metavar="NAME",
+    multiple=True,
+    help="recent, random, per-user or active-users. Repeatable. [recent]",
+)
+@options.criteria
+@click.option("--seed", type=int, metavar="N", help="Of all random choices. [42]")
+@click.option("--repeats", type=int, metavar="N", help="Trainings of each cell. [1]")
+@click.option("--jobs", type=int, metavar="N", help="Cores to use. [all]")
+@options.flag("save-outputs", "Also keep predictions and recommendations.")
+@options.reading
+def curve(output: Path, **settings: Any) -> None:
+    """
+    Train models on growing lengths of history, and say how much each needs.
+
+    DATA is a file of interactions, a MovieLens folder or zip, or a LensKit data set.
+    """
+    _run(output, given(settings))
+
+
+@click.command()
+@click.option("-o", "--output", type=PATH, metavar="DIR", default="demo-results", show_default=True)
+def demo(output: Path) -> None:
+    """Run a study on real MovieLens ratings, with no download."""
+    from lkmnd.demo import MODELS, demo_log
+
+    _run(output, {"data": demo_log(), "models": MODELS})
+
+
+@click.command()
+@click.argument("folder", type=PATH, metavar="DIR")
+@options.criteria
+def report(folder: Path, **criteria: Any) -> None:
+    """Write a study's verdicts and figures again, without training."""
+    from lkmnd.api import rejudge
+
+    _show(rejudge(folder, **criteria), folder)
+
+
+@click.command()
+def models() -> None:
+    """List the models that can be named."""
+    from lkmnd.models.registry import MODELS
+    from lkmnd.plugins import plugins
+
+    rows = {"MODEL": ("TASK", "FROM", "WHAT IT IS")}
+    for name, entry in MODELS.items():
+        rows[name] = (entry.tasks[0], re.split("[.:]", entry.path)[0], entry.about)
+    for name, point in plugins("models").items():
+        rows.setdefault(name, ("", point.dist.name if point.dist else "", point.value))
+    width = max(map(len, rows))
+    for name, (task, source, about) in rows.items():
+        click.echo(f"{name:{width}}  {task:6}  {source:7}  {about}")
+
+
+def _run(output: Path, settings: dict[str, Any]) -> None:
+    from lkmnd.api import history_curve
+
+    _quieten_lenskit()
+    try:
+        _show(history_curve(output=output, **settings), output)
+    except IncompleteStudyError as error:
+        _show(error.result, output)
+        raise
+
+
+def _show(result: "StudyResult", folder: Path) -> None:
+    from lkmnd.report.tables import verdict_table
+    from lkmnd.report.terminal import plain_console, print_table
+
+    console = plain_console()
+    print_table(console, verdict_table(result))
+    for headline in result.headlines:
+        console.print(headline, end="\n\n", soft_wrap=not console.is_terminal)
+    console.print(f"Results are in {folder}.", soft_wrap=True)
+
+
+def _quieten_lenskit() -> None:
+    """LensKit would log every epoch of every cell, and a traceback for each model that fails."""
+    import structlog
+
+    if not structlog.is_configured():
+        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    elif not click.get_current_context().find_root().params.get("verbosity"):
+        logging.getLogger("lenskit").setLevel(logging.CRITICAL)
+    if "lenskit.logging" in sys.modules:  # its bars would fight ours for the terminal
+        sys.modules["lenskit.logging"].set_progress_impl(None)

@@ -1,0 +1,1 @@
+"""Training a model on a window, and measuring it on a fold."""

@@ -1,0 +1,54 @@
+"""The training data of a cell, in each form that some model needs."""
+
+from functools import cached_property
+
+import numpy as np
+from lenskit.data import Dataset, ItemList, RecQuery
+
+from lkmnd.data.datasets import to_dataset
+from lkmnd.data.entities import Entities
+from lkmnd.data.matrix import Matrix
+from lkmnd.kernels import Codes, Floats, frozen
+from lkmnd.models.biases import Biases, damped_biases
+from lkmnd.models.queries import UNKNOWN
+
+FALLBACK_DAMPING = 5.0
+
+
+class Window:
+    """The rows that a policy kept. Models that train on the same rows share one."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+
+    def dataset(self) -> Dataset:
+        """The rows as a LensKit data set. Each model gets its own, since some alter theirs."""
+        return to_dataset(self.matrix)
+
+    def numbers(self, kind: str, entities: Entities) -> Codes:
+        """The number that each ``"user"`` or ``"item"`` has in the window, or ``UNKNOWN``."""
+        own = self.matrix.users if kind == "user" else self.matrix.items
+        return frozen(own.find(entities.ids).fill_null(UNKNOWN), np.int32)
+
+    def query(self, user_id: int | str, number: int, dataset: Dataset) -> RecQuery:
+        """A user's query with their history, as LensKit's history lookup would make it."""
+        if number == UNKNOWN:
+            return RecQuery(user_id=user_id)
+        matrix = self.matrix
+        rows = slice(*matrix.user_starts[number : number + 2])
+        fields = {} if matrix.ratings is None else {"rating": matrix.ratings[rows].copy()}
+        if matrix.times is not None:
+            fields["timestamp"] = matrix.times[rows].astype("datetime64[ns]")
+        history = ItemList(
+            item_nums=matrix.item_codes[rows].copy(), vocabulary=dataset.items, **fields
+        )
+        return RecQuery(user_id=user_id, history_items=history)
+
+    def fallback(self, users: Codes, items: Codes) -> Floats:
+        """What a damped bias model predicts for pairs of the window's numbers."""
+        biases = self._biases
+        return np.float32(biases.mean) + biases.items[items] + biases.users[users]
+
+    @cached_property
+    def _biases(self) -> Biases:
+        return damped_biases(self.matrix, FALLBACK_DAMPING)

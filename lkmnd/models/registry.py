@@ -1,0 +1,46 @@
+"""The models that can be named. Listing them imports none of them."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, Literal
+
+type Task = Literal["rating", "topn"]
+
+BOTH: tuple[Task, ...] = ("rating", "topn")
+RANKING: tuple[Task, ...] = ("topn",)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A registered component."""
+
+    path: str
+    """Its class, as ``module:name``."""
+    about: str
+    tasks: tuple[Task, ...] = BOTH
+    """What it can be measured on. The first is its own task."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Where its configuration differs from the class's default."""
+    needs_ratings: bool = True
+
+
+MODELS = {
+    "bmf": Entry("lkmnd:BiasedSGDScorer", "Biased matrix factorization by SGD"),
+    "fm-mcmc": Entry("lkmnd:BayesianFMScorer", "Bayesian factorization machine"),
+    "bias": Entry("lenskit.basic:BiasScorer", "Damped user and item means", BOTH, {"damping": 5}),
+    "als-biased": Entry("lenskit.als:BiasedMFScorer", "Biased matrix factorization by ALS"),
+    "iknn-explicit": Entry("lenskit.knn:ItemKNNScorer", "Item KNN on ratings"),
+    "uknn-explicit": Entry("lenskit.knn:UserKNNScorer", "User KNN on ratings"),
+    "flexmf-explicit": Entry(
+        "lenskit.flexmf:FlexMFExplicitScorer", "Matrix factorization, PyTorch"
+    ),
+    "svd": Entry("lenskit.sklearn.svd:BiasedSVDScorer", "Truncated SVD of the bias residuals"),
+}
+
+
+def is_pipeline_file(model: Any) -> bool:
+    """Whether a model is given as a file rather than by name."""
+    suffixes = (".toml", ".yaml", ".yml", ".json")
+    return isinstance(model, PathLike) or (
+        isinstance(model, str) and model.lower().endswith(suffixes)
+    )

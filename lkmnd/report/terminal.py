@@ -1,0 +1,25 @@
+"""Results as the command line prints them."""
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_STYLES = {"saturated": "green", "not-saturated": "red", "inconclusive": "yellow"}
+
+
+def plain_console() -> Console:
+    """A console on standard output that prints text as it is."""
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def print_table(console: Console, frame: pd.DataFrame) -> None:
+    """Print a table whose cells are already text."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in frame.columns:
+        numeric = frame[name].astype(str).str.fullmatch(r"[-+]?[\d,.]*%?").all()
+        table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in frame.astype(str).itertuples(index=False):
+        table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+    console.print(table)

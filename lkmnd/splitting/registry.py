@@ -1,0 +1,47 @@
+"""The splitters that can be named."""
+
+from collections.abc import Callable, Sequence
+
+from lkmnd.data.log import Log
+from lkmnd.errors import InputError, LkmndError, unknown
+from lkmnd.plugins import load_plugin, plugins
+from lkmnd.splitting.folds import MAX_SEGMENTS, Fold, Times, check_folds
+from lkmnd.splitting.lengths import Length
+from lkmnd.splitting.sliding import calendar_periods, equal_counts, equal_durations
+
+type Splitter = Callable[[Times, int, int], Sequence[Fold]]
+"""From a log's sorted times and the numbers of segments and folds, to the folds."""
+
+SPLITTERS: dict[str, Splitter] = {"sliding": equal_counts, "equal-duration": equal_durations}
+
+
+def make_folds(
+    log: Log, split: str | Splitter, segments: int, folds: int, test_period: str | None = None
+) -> list[Fold]:
+    """The checked folds of a log, newest first."""
+    if not (2 <= segments <= MAX_SEGMENTS and 1 <= folds < MAX_SEGMENTS):
+        raise InputError(
+            f"{segments} segments, {folds} folds: lkmnd takes 2 to {MAX_SEGMENTS:,} segments, "
+            "and at least 1 fold"
+        )
+    times = log.times.view()
+    times.flags.writeable = False
+    if test_period is not None:
+        if split != "sliding":
+            raise InputError("--test-period sets the length of sliding folds; drop it or --split")
+        return check_folds(calendar_periods(times, Length.duration(test_period), folds), log)
+    splitter = _find(split) if isinstance(split, str) else split
+    try:
+        return check_folds(splitter(times, segments, folds), log)
+    except LkmndError:
+        raise
+    except Exception as error:
+        raise InputError(f"the splitter {split} failed: {error!r}") from error
+
+
+def _find(name: str) -> Splitter:
+    if name in SPLITTERS:
+        return SPLITTERS[name]
+    if name in (others := plugins("splitters")):
+        return load_plugin(others[name])
+    raise InputError(unknown("splitter", name, [*SPLITTERS, *others]))

@@ -1,0 +1,117 @@
+"""From finished jobs to the tables of a study."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from lkmnd.errors import ModelError
+from lkmnd.results.cells import CellResult
+from lkmnd.results.tables import CELL_KEYS, SUMMARY_COLUMNS, TIME_COLUMNS, Measurements
+from lkmnd.study.identity import versions
+from lkmnd.study.plan import Cell, Plan
+from lkmnd.study.worker import Failure, Worker
+
+
+def collect(
+    plan: Plan, worker: Worker, finished: dict[str, CellResult], failures: dict[str, Failure]
+) -> Measurements:
+    """The measurements of the models that finished every cell."""
+    failed = {e.label: failures[e.identity] for e in plan.entrants if e.identity in failures}
+    cells = [cell for cell in plan.cells if plan.entrants[cell.job.entrant].label not in failed]
+    problems = "\n".join(f"{label} failed: {failure.message}" for label, failure in failed.items())
+    if not cells:
+        raise ModelError(problems)
+    results = [finished[cell.job.key] for cell in cells]
+
+    summary = pd.DataFrame([_row(plan, c) | r.summary for c, r in zip(cells, results, strict=True)])
+    summary = summary[[*SUMMARY_COLUMNS, *summary.columns.drop(SUMMARY_COLUMNS)]]
+    for name in TIME_COLUMNS:
+        summary[name] = pd.to_datetime(summary[name], unit="ns", utc=True)
+    tracebacks = "".join(f"\n{label}:\n{failure.traceback}" for label, failure in failed.items())
+    return Measurements(
+        study=_description(plan, failed),
+        summary=summary,
+        user_metrics=_user_metrics(summary, results),
+        outputs=_outputs(plan, worker, cells, results) if plan.study.save_outputs else {},
+        errors=f"{problems}\n{tracebacks}" if failed else "",
+    )
+
+
+def _row(plan: Plan, cell: Cell) -> dict[str, Any]:
+    entrant, fold = plan.entrants[cell.job.entrant], plan.folds[cell.fold]
+    return {
+        "model": entrant.model.name,
+        "variant": entrant.model.variant,
+        "task": entrant.task,
+        "split": plan.study.split_name,
+        "part": fold.part,
+        "policy": cell.policy,
+        "fold": cell.fold,
+        "history": str(cell.history),
+        "repeat": cell.job.repeat,
+        "train_start": cell.start,
+        "test_start": fold.test_start,
+        "test_end": fold.test_end,
+        "train_ratings": cell.job.rows.size,
+    }
+
+
+def _user_metrics(summary: pd.DataFrame, results: list[CellResult]) -> pd.DataFrame:
+    sizes = [len(result.users) for result in results]
+    keys: dict[str, Any] = {}
+    for name in CELL_KEYS:
+        if name in ("fold", "repeat"):
+            keys[name] = np.repeat(summary[name].to_numpy(np.int16), sizes)
+        else:
+            keys[name] = pd.Categorical(summary[name], summary[name].unique()).repeat(sizes)
+    users = pa.concat_tables([result.users for result in results], promote_options="default")
+    return pd.concat([pd.DataFrame(keys), users.to_pandas()], axis=1)
+
+
+def _outputs(
+    plan: Plan, worker: Worker, cells: list[Cell], results: list[CellResult]
+) -> dict[str, pa.Table | Path]:
+    outputs = {}
+    for cell, result in zip(cells, results, strict=True):
+        task, job = plan.entrants[cell.job.entrant].task, cell.job
+        name = f"{cell.policy}-fold{cell.fold}-history{cell.history}-repeat{job.repeat}"
+        outputs[f"{_output_folder(plan, job.entrant)}/{name}.parquet"] = result.outputs
+        if (truth := f"outputs/test-{task}-fold{cell.fold}.parquet") not in outputs:
+            outputs[truth] = worker.exam(plan.folds[cell.fold], task).test.test_lists()
+    return outputs
+
+
+def _output_folder(plan: Plan, number: int) -> str:
+    safe = re.sub(r"[^A-Za-z0-9]+", "-", plan.entrants[number].label)[:60].strip("-")
+    return f"outputs/{number}-{safe}"
+
+
+def _description(plan: Plan, failed: dict[str, Failure]) -> dict[str, Any]:
+    """The content of ``study.json``."""
+    log, models = plan.log, []
+    for number, entrant in enumerate(plan.entrants):
+        model = entrant.model
+        about = {"model": model.name, "variant": model.variant, "task": entrant.task}
+        if entrant.label in failed:
+            about["error"] = failed[entrant.label].summary
+        elif plan.study.save_outputs:
+            about["outputs"] = _output_folder(plan, number)
+        models.append(about | {"configuration": model.configuration()})
+    data = {
+        "name": log.name,
+        "fingerprint": plan.fingerprint,
+        "description": log.describe(),
+        "rows": len(log),
+        "users": len(log.users),
+        "items": len(log.items),
+    }
+    return {
+        "study": plan.study.resolved() | {"models": models},
+        "data": data,
+        "notes": plan.notes,
+        "versions": versions(),
+    }

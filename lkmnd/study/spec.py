@@ -1,0 +1,133 @@
+"""The settings of a study, from a study file, the command line or Python."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from lkmnd.data.reading.options import ReadOptions
+from lkmnd.errors import InputError, unknown
+from lkmnd.models.registry import Task, is_pipeline_file
+from lkmnd.results.criteria import Criteria
+from lkmnd.splitting.folds import MAX_SEGMENTS
+from lkmnd.splitting.lengths import Length, parse_history
+from lkmnd.splitting.policies import POLICIES
+
+DEFAULT_TEST_PERIOD = "30d"
+
+_SPELLINGS = {"model": "models", "policies": "policy"}
+_PATH_KEYS = ("data", "item_file", "user_file")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+class Study(Criteria, ReadOptions):
+    """Each field is a key of a study file, and an option of ``lkmnd curve``."""
+
+    data: Any = Field(None, exclude=True)
+    models: Annotated[list[Any], BeforeValidator(_as_list)] | None = Field(
+        None, min_length=1, exclude=True
+    )
+    task: Task | None = None
+    split: Any = "sliding"
+    segments: int = Field(11, ge=2, le=MAX_SEGMENTS)
+    folds: int = Field(4, ge=1, lt=MAX_SEGMENTS)
+    test_period: str | None = None
+    history: str | None = None
+    policy: Annotated[list[str], BeforeValidator(_as_list)] = Field(["recent"], min_length=1)
+    seed: int = Field(42, ge=0)
+    repeats: int = Field(1, ge=1, le=100)
+    jobs: int | None = Field(None, ge=1, le=1024, exclude=True)
+    save_outputs: bool = False
+
+    @field_validator("history", mode="before")
+    @classmethod
+    def _check_history(cls, history: Any) -> str | None:
+        if history is None:
+            return None
+        listed = history if isinstance(history, list | tuple | range) else str(history)
+        return ",".join(map(str, parse_history(listed)))
+
+    @field_validator("test_period")
+    @classmethod
+    def _check_period(cls, period: str | None) -> str | None:
+        return None if period is None else str(Length.duration(period))
+
+    @field_validator("policy")
+    @classmethod
+    def _check_policies(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in POLICIES:
+                raise InputError(unknown("policy", name, POLICIES))
+        return list(dict.fromkeys(names))
+
+    @classmethod
+    def combine(cls, file: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Self:
+        """The settings of a study file, overridden by those of ``settings`` that are not None."""
+        given = _respelt({key: value for key, value in settings.items() if value is not None})
+        study = cls.check(({} if file is None else _read_file(Path(file))) | given)
+        if study.data is None:
+            raise InputError("no data: name it in the command, or as `data` in the study file")
+        return study._with_defaults()
+
+    def _with_defaults(self) -> Self:
+        """Fill in the settings whose defaults depend on others."""
+        steps = max(self.segments - self.folds, 1)
+        history = self.history or ",".join(map(str, parse_history(f"1..{steps},all")))
+        period = self.test_period
+        if period is not None and "segments" in self.model_fields_set:
+            raise InputError("--segments and --test-period each set the folds' length; give one")
+        by_calendar = self.split == "sliding" and "segments" not in self.model_fields_set
+        if period is None and by_calendar and parse_history(history)[0].is_duration:
+            period = DEFAULT_TEST_PERIOD
+        return self.model_copy(update={"history": history, "test_period": period})
+
+    @property
+    def lengths(self) -> list[Length]:
+        """The lengths of history, shortest first."""
+        return parse_history(self.history or "all")
+
+    @property
+    def split_name(self) -> str:
+        """How results name the split."""
+        if isinstance(self.split, str | os.PathLike):
+            return Path(self.split).name
+        return getattr(self.split, "__name__", type(self.split).__name__)
+
+    def resolved(self) -> dict[str, Any]:
+        """The settings as JSON data, without the paths of this machine."""
+        files = {key: path.name for key in _PATH_KEYS[1:] if (path := getattr(self, key))}
+        return self.model_dump(mode="json", exclude={"split"}) | {"split": self.split_name} | files
+
+
+def _respelt(settings: Mapping[str, Any]) -> dict[str, Any]:
+    keys = [_SPELLINGS.get(key, key.replace("-", "_")) for key in settings]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"{twice[0]} is given twice, in two spellings")
+    return dict(zip(keys, settings.values(), strict=True))
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    """A study file's settings. Its paths count from its own folder."""
+    try:
+        settings = _respelt(tomllib.loads(file.read_text("utf-8-sig")))
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read the study file {file}: {cause}") from None
+
+    def located(value: Any) -> Any:
+        return file.parent / Path(value).expanduser() if isinstance(value, str) else value
+
+    for key in settings.keys() & _PATH_KEYS:
+        settings[key] = located(settings[key])
+    if str(settings.get("split")).endswith(".toml"):
+        settings["split"] = located(settings["split"])
+    if "models" in settings:
+        models = _as_list(settings["models"])
+        settings["models"] = [located(m) if is_pipeline_file(m) else m for m in models]
+    return settings
