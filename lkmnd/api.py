@@ -100,15 +100,15 @@ def history_curve(
     from lkmnd.study.run import run_plan
 
     display = Display(shown=progress)
-    with nullcontext() if folder is None else folder.locked():
-        with display.announcing_compilation():
-            plan = Plan(study)
-            for line in (plan.log.describe(), *plan.notes):
-                display.note(line)
+    with display.announcing_compilation():
+        plan = Plan(study)
+        for line in (plan.log.describe(), *plan.notes):
+            display.note(line)
+        with nullcontext() if folder is None else folder.locked():
             store = CellStore(None if folder is None else folder.path / "cells")
             result = StudyResult(**vars(conclude(run_plan(plan, store, display), study)))
-        if folder is not None:
-            _write(result, folder)
+            if folder is not None:
+                _write(result, folder)
     if result.errors:
         raise IncompleteStudyError(result.errors.partition("\n\n")[0], result)
     return result

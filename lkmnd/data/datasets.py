@@ -1,5 +1,7 @@
 """Between lkmnd's arrays and LensKit's ``Dataset``."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from lenskit.data import Dataset, DatasetBuilder
@@ -44,7 +46,12 @@ def dataset_matrix(data: Dataset, *, timed: bool) -> Matrix:
         problems.reject(~np.isfinite(ratings), "a missing or non-finite rating", table["rating"])
     if "timestamp" in table.column_names and (timed or repeats):
         times = parse_times(table["timestamp"], None, problems)
-    columns = [table["user_num"].to_numpy(), table["item_num"].to_numpy(), ratings, times]
+    columns: list[Any] = [
+        table["user_num"].to_numpy(),
+        table["item_num"].to_numpy(),
+        ratings,
+        times,
+    ]
     if repeats and times is not None:
         keys = [times] if ratings is None else [ratings.view(np.uint32), times]
         order = np.lexsort(keys)
@@ -58,7 +65,7 @@ def dataset_matrix(data: Dataset, *, timed: bool) -> Matrix:
 
 def to_dataset(matrix: Matrix, name: str | None = None) -> Dataset:
     """A data set that holds the matrix and nothing else."""
-    columns = {"user_num": matrix.user_codes, "item_num": matrix.item_codes}
+    columns: dict[str, Any] = {"user_num": matrix.user_codes, "item_num": matrix.item_codes}
     if matrix.ratings is not None:
         columns["rating"] = matrix.ratings
     if matrix.times is not None:
@@ -80,7 +87,7 @@ def to_dataset(matrix: Matrix, name: str | None = None) -> Dataset:
             name: entities.specs.get(name) or _column_spec(values)
             for name, values in entities.attributes.items()
         }
-    return Dataset(container)
+    return Dataset(container)  # type: ignore[abstract]
 
 
 def _column_spec(values: pa.Array) -> ColumnSpec:

@@ -11,6 +11,7 @@ from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.models.biases import Biases, damped_biases
 from lkmnd.models.queries import UNKNOWN
+from lkmnd.models.scale import mean_and_spread
 
 FALLBACK_DAMPING = 5.0
 
@@ -51,4 +52,5 @@ class Window:
 
     @cached_property
     def _biases(self) -> Biases:
-        return damped_biases(self.matrix, FALLBACK_DAMPING)
+        ratings = self.matrix.require_ratings()
+        return damped_biases(self.matrix, ratings, mean_and_spread(ratings)[0], FALLBACK_DAMPING)

@@ -109,15 +109,10 @@ class ArrayScorer(Component[ItemList], Trainable):
 
 class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
     """
-    A model of standardised ratings, trained in epochs.
+    A model that is trained in epochs.
 
     It can score after each epoch, as ``lenskit tune`` requires.
     """
-
-    mean: float
-    """The mean of the training ratings."""
-    spread: float
-    """Their standard deviation."""
 
     @abstractmethod
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
@@ -136,16 +131,6 @@ class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
     def is_trained(self) -> bool:
         return ArrayScorer.is_trained(self)
 
-    def standardise(self, ratings: Floats) -> Floats:
-        """Ratings as the kernels see them, so that one default suits every scale."""
-        scores = ratings - np.float32(self.mean)
-        scores /= np.float32(self.spread)
-        return scores
-
-    def restore(self, scores: Floats) -> Floats:
-        """Standard scores on the scale of the ratings."""
-        return scores * np.float32(self.spread) + np.float32(self.mean)
-
     def _start(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
         self._forget()
         trainer = self._trainer(matrix, rng)
@@ -158,6 +143,8 @@ class EpochTrainer(ModelTrainer):
 
     remedy: str
     """What the user should change if training diverges."""
+    limit = 2.0
+    """The training error that counts as divergence."""
 
     def __init__(self, scorer: EpochScorer) -> None:
         self._scorer = scorer
@@ -166,7 +153,7 @@ class EpochTrainer(ModelTrainer):
 
     @abstractmethod
     def _run_epoch(self) -> float:
-        """Update the scorer, and return the training RMSE in standard deviations of a rating."""
+        """Update the scorer, and return its training error, which is 1 for a model that guesses."""
 
     @abstractmethod
     def _parameters(self) -> list[Floats]:
@@ -177,7 +164,7 @@ class EpochTrainer(ModelTrainer):
             error = self._run_epoch()
         self._epoch += 1
         self._check(error)
-        return {"relative_rmse": error}
+        return {"relative_error": error}
 
     def finalize(self) -> None:
         # An epoch's error is measured before each update, so it cannot vouch for the last ones.
@@ -185,7 +172,7 @@ class EpochTrainer(ModelTrainer):
             self._check(float(max(values.max(initial=0), -values.min(initial=0))) / 1000)
 
     def _check(self, error: float) -> None:
-        if not error < 2:  # also true of NaN; predicting the mean scores 1
+        if not error < self.limit:  # also true of NaN
             self._scorer._forget()
             name = type(self._scorer).__name__
             raise ModelError(f"{name} diverged in epoch {self._epoch}: {self.remedy}")

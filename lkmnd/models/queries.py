@@ -28,7 +28,12 @@ class History(NamedTuple):
     items: Codes
     ratings: Floats | None
     rows: Longs
-    """Where each stands in the query's list."""
+    """Where each stands in ``listed``."""
+    listed: ItemList
+
+    def times(self) -> Longs:
+        """When each was rated, or ``NO_TIME``."""
+        return listed_times(self.listed)[self.rows]
 
 
 def numbers_in(vocabulary: Vocabulary, ids: pa.Array) -> Codes:
@@ -62,7 +67,7 @@ def read_history(vocabulary: Vocabulary, query: RecQuery) -> History | None:
         rows = rows[np.argsort(listed_times(listed)[rows], kind="stable")][::-1]
         rows = rows[np.unique(items[rows], return_index=True)[1]]
     rated = None if ratings is None else frozen(ratings[rows], np.float32)
-    return History(frozen(items[rows], np.int32), rated, rows)
+    return History(frozen(items[rows], np.int32), rated, rows, listed)
 
 
 def listed_times(items: ItemList, query: RecQuery | None = None) -> Longs:

@@ -59,22 +59,22 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the folder's only writer. A folder that ends up empty is removed if it is new."""
+        """Be the folder's only writer. A new folder is removed again if nothing was written."""
         is_new, lock = not self.path.exists(), FileLock(self.path / ".lock", blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with lock:
-                shutil.rmtree(self._partial, ignore_errors=True)
-                self._finish()
-                yield
+                try:
+                    shutil.rmtree(self._partial, ignore_errors=True)
+                    self._finish()
+                    yield
+                finally:
+                    if is_new and list(_files(self.path)) == [".lock"]:
+                        shutil.rmtree(self.path, ignore_errors=True)
         except Timeout:
             raise InputError(f"another run is writing to {self.path}") from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror or error}") from error
-        finally:
-            if is_new:
-                with suppress(OSError):
-                    self.path.rmdir()
 
     @contextmanager
     def replacing(self, manifest: dict[str, Any]) -> Iterator[Path]:

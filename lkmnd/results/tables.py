@@ -74,11 +74,16 @@ def write_csv(table: pd.DataFrame, file: Path) -> None:
 
 def read_csv(file: Path) -> pd.DataFrame:
     """The table that :func:`write_csv` wrote."""
+    numbers = pd.read_csv(file, nrows=0).columns.difference(_TEXT_COLUMNS)
     table = pd.read_csv(
-        file, converters=dict.fromkeys(_TEXT_COLUMNS, str), float_precision="round_trip"
+        file,
+        dtype=dict.fromkeys(_TEXT_COLUMNS, "str"),
+        keep_default_na=False,
+        na_values=dict.fromkeys(numbers, ""),
+        float_precision="round_trip",
     )
     for name in table.columns.intersection(_TEXT_COLUMNS):
-        table[name] = table[name].astype("str").str.removeprefix("'")
+        table[name] = table[name].str.removeprefix("'")
     for name in table.columns.intersection(TIME_COLUMNS):
         table[name] = pd.to_datetime(table[name], utc=True).dt.as_unit("ns")
     return table

@@ -23,7 +23,7 @@ class Past:
 
     def __init__(self, log: Log, cutoff: int, seed: int, repeat: int = 0) -> None:
         self.log, self.size = log, log.position(cutoff)
-        self._seed = derive_seed(cutoff % 2**64, repeat, base=seed)
+        self._seed = derive_seed(int(cutoff) % 2**64, repeat, base=seed)
 
     def keep(self, policy: str, first: int) -> Rows:
         """The rows, in ascending order, that a policy keeps if the window starts at ``first``."""

@@ -164,8 +164,7 @@ def _as_read(lines: list[str], delimiter: str) -> list[str]:
 
 def _parse(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each record and the number of its last line, as far as the text can be parsed."""
-    quoting = csv.QUOTE_MINIMAL if _quotes(delimiter) else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting)
+    reader = csv.reader(lines, delimiter=delimiter, quotechar='"' if _quotes(delimiter) else None)
     try:
         for fields in reader:
             yield reader.line_num, fields

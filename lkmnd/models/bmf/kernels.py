@@ -47,7 +47,7 @@ def shrinkage(step: Step, share: np.float32) -> tuple[np.float32, np.float32]:
 
 @inline
 def _stepped(
-    own: Vector, other: Vector, gain: Vector, factors: float, bias: float, bias_lane: int
+    own: Vector, other: Vector, gain: Vector, factors: np.float32, bias: np.float32, bias_lane: int
 ) -> Vector:
     """The first vector of a row after a step, with its constant lane still 1."""
     kept = with_lane(splat(factors), bias_lane, bias)

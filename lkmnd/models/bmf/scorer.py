@@ -11,6 +11,7 @@ from lkmnd.models.bmf.config import BiasedSGDConfig
 from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS, predict
 from lkmnd.models.bmf.trainer import BiasedSGDTrainer
 from lkmnd.models.queries import UNKNOWN, read_history
+from lkmnd.models.scale import Scale
 
 
 class BiasedSGDScorer(EpochScorer):
@@ -27,6 +28,7 @@ class BiasedSGDScorer(EpochScorer):
 
     config: BiasedSGDConfig
 
+    scale: Scale
     user_rows: Floats
     """``[bias, 1, factors, padding]`` for each user, and last for an unknown one."""
     item_rows: Floats
@@ -44,14 +46,14 @@ class BiasedSGDScorer(EpochScorer):
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         rows, history = self.user_rows, read_history(self.items, query) if user == UNKNOWN else None
         if history is not None and history.ratings is not None:
-            rows = self._fold_in(history.items, self.standardise(history.ratings))
+            rows = self._fold_in(history.items, self.scale.standardise(history.ratings))
         users = frozen(np.full(len(items), user, np.int32), np.int32)
         return ItemList(listed, scores=self._predict(rows, users, items))
 
     def _predict(self, user_rows: Floats, users: Codes, items: Codes) -> Floats:
         scores = np.empty(len(items), np.float32)
         predict(user_rows, self.item_rows, users, items, scores)
-        return self.restore(scores)
+        return self.scale.restore(scores)
 
     def _fold_in(self, items: Codes, targets: Floats) -> Floats:
         """A table of one row: the ridge regression of a user's ratings on the items' rows."""

@@ -12,6 +12,7 @@ from lkmnd.models.base import EpochTrainer
 from lkmnd.models.biases import damped_biases
 from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS, Step, descend
 from lkmnd.models.grid import Grid
+from lkmnd.models.scale import Scale
 
 if TYPE_CHECKING:
     from lkmnd.models.bmf.scorer import BiasedSGDScorer
@@ -27,21 +28,20 @@ class BiasedSGDTrainer(EpochTrainer):
         self.config = config = scorer.config
         self.remedy = f"lower learning_rate (now {config.learning_rate:g})"
 
-        biases = damped_biases(matrix, config.damping)
-        scorer.mean, scorer.spread = biases.mean, biases.spread
-        size = config.embedding_size
-        self.users = scorer.user_rows = _rows(biases.users / biases.spread, USER_BIAS, size, rng)
-        self.items = scorer.item_rows = _rows(biases.items / biases.spread, ITEM_BIAS, size, rng)
+        scorer.scale = Scale.of(matrix.require_ratings())
+        targets, size = scorer.scale.standardise(matrix.require_ratings()), config.embedding_size
+        biases = damped_biases(matrix, targets, 0.0, config.damping)
+        self.users = scorer.user_rows = _rows(biases.users, USER_BIAS, size, rng)
+        self.items = scorer.item_rows = _rows(biases.items, ITEM_BIAS, size, rng)
         self.user_shares = (1 / matrix.user_counts).astype(np.float32)
         self.item_shares = (1 / matrix.item_counts).astype(np.float32)
-        self.grid = Grid(matrix, [scorer.standardise(matrix.require_ratings())], rng)
+        self.grid = Grid(matrix, [targets], rng)
 
     def _run_epoch(self) -> float:
         config = self.config
         rate = config.learning_rate * config.learning_rate_decay**self._epoch
-        step = Step(
-            *np.float32([rate, config.regularization, config.factor_damping, config.damping])
-        )
+        settings = (rate, config.regularization, config.factor_damping, config.damping)
+        step = Step(*map(np.float32, settings))
         tables = (self.users, self.items, self.user_shares, self.item_shares)
         squares = self.grid.sweep(lambda records: descend(records, *tables, step))
         return sqrt(squares / len(self.grid.records))

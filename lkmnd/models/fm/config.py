@@ -16,7 +16,7 @@ class BayesianFMConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The number of Gibbs sweeps."""
     burn_in: float = Field(0.15, ge=0, lt=1)
     """The share of the sweeps, at the start, from which no draw is kept."""
-    max_draws: int = Field(48, ge=1, le=4096)
+    max_draws: int = Field(32, ge=1, le=4096)
     """The most draws kept, evenly spaced. Memory and scoring time grow in line with it."""
     time_features: bool = False
     """Whether the UTC day of a rating is a feature."""

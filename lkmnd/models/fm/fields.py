@@ -21,7 +21,7 @@ from lkmnd.models.fm.kernels import (
     lane_moments,
 )
 
-REACH = 1.7
+REACH = 1.8
 """How far draws overshoot. Successive draws then differ more, so fewer sweeps are needed."""
 _INITIAL_SPREAD = 0.1
 _WARM_PRECISION = 15
@@ -108,18 +108,17 @@ class Field:
 
     def draw_rows(self, noise_precision: np.float32) -> float:
         """Draw every row, and return the squared error of the ratings afterwards."""
-        return self._move_rows(
-            noise_precision, Move(*np.float32([REACH, sqrt(REACH * (2 - REACH))]))
-        )
+        return self._move_rows(noise_precision, REACH, sqrt(REACH * (2 - REACH)))
 
     def climb(self, noise_precision: np.float32) -> float:
         """Like :meth:`draw_rows`, but go to each conditional mean, under a fixed prior."""
         self.precisions[self.lanes] = _WARM_PRECISION
-        return self._move_rows(noise_precision, Move(*np.float32([1, 0])))
+        return self._move_rows(noise_precision, 1, 0)
 
-    def _move_rows(self, noise_precision: np.float32, move: Move) -> float:
+    def _move_rows(self, noise_precision: np.float32, reach: float, jitter: float) -> float:
+        move = Move(np.float32(reach), np.float32(jitter))
         means = self.mean[None] if self.offsets is None else self.offsets + self.mean
-        second, third = (*self.partners, None)[:2]
+        second, third = self.partners[0], (*self.partners, None)[1]
 
         def part(number: int) -> float:
             first, last = self._cuts[number : number + 2]

@@ -71,6 +71,15 @@ class FieldDraws:
             weights[:-1, slot] = block.weights
             weights[-1, slot] = np.einsum("j,jk->k", block.average, block.weights)
 
+    def centre(self, means: Floats) -> None:
+        """
+        Shift the draws of each row so that their mean is the given one, that of all sweeps.
+
+        This keeps their spread, and removes most of the error that comes of keeping few.
+        """
+        known = self.rows[:-2]
+        known += (means - known.mean(axis=1))[:, None]
+
     def guess(self, unknown: Entities) -> Floats:
         """Two rows for each entity, from the attributes it has or had in the training data."""
         sources = [unknown]

@@ -20,6 +20,7 @@ from lkmnd.models.fm.kernels import BIAS, FACTORS, Partner, predict
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.fm.trainer import BayesianFMTrainer
 from lkmnd.models.queries import UNKNOWN, History, listed_times, make_pairs, read_history
+from lkmnd.models.scale import Scale
 
 
 class _Source(NamedTuple):
@@ -47,6 +48,7 @@ class BayesianFMScorer(EpochScorer):
 
     config: BayesianFMConfig
 
+    scale: Scale
     draws: dict[str, FieldDraws]
     """By field: ``"user"``, ``"item"`` and, with time features, ``"day"``."""
     n_draws: int
@@ -129,7 +131,7 @@ class BayesianFMScorer(EpochScorer):
                 codes = codes[:, unsure]
                 spreads[unsure] = self._moments(tables, codes - (codes < 0))[1]
             sds[rows] = spreads
-        return self.restore(means), sds * np.float32(self.spread)
+        return self.scale.restore(means), sds * np.float32(self.scale.spread)
 
     def _moments(self, tables: list[Floats], codes: Codes) -> Floats:
         moments = np.empty((2, codes.shape[1]), np.float32)
@@ -139,7 +141,7 @@ class BayesianFMScorer(EpochScorer):
                 Partner(table, frozen(rows[first:last], np.int32))
                 for table, rows in zip(tables, codes, strict=True)
             ]
-            users, items, days = (*fields, None)[:3]
+            users, items, days = fields[0], fields[1], (*fields, None)[2]
             predict(
                 users, items, days, self.n_draws, moments[0, first:last], moments[1, first:last]
             )
@@ -161,10 +163,10 @@ class BayesianFMScorer(EpochScorer):
             has = csr_array((ones, history.items, [0, len(ones)]), (1, len(self.items)))
             rows += draws.effect(RATED_ITEMS, has)
         if history.ratings is not None:
-            self._fold_in(rows, history, self.standardise(history.ratings), query)
+            self._fold_in(rows, history, self.scale.standardise(history.ratings))
         return rows
 
-    def _fold_in(self, rows: Floats, history: History, targets: Floats, query: RecQuery) -> None:
+    def _fold_in(self, rows: Floats, history: History, targets: Floats) -> None:
         """Turn a user's prior ``rows`` into the posterior, by Bayesian regression in each draw."""
         draws, lanes = self.draws["user"], slice(BIAS, FACTORS + self.config.embedding_size)
 
@@ -174,7 +176,7 @@ class BayesianFMScorer(EpochScorer):
         design = gathered(self.draws["item"].rows, history.items)
         rests = targets - design[..., 0]
         if self.config.time_features:
-            times = listed_times(query.query_items)[history.rows]
+            times = history.times()
             days = gathered(*self._day_source(times)[:2])
             rests -= days[..., 0] + (design * days)[..., 1:].sum(axis=2)
             design += days

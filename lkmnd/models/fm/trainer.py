@@ -14,10 +14,10 @@ from lkmnd.kernels import Floats, frozen
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.threads import run_parts
 from lkmnd.models.base import EpochTrainer
-from lkmnd.models.biases import mean_and_spread
 from lkmnd.models.fm.attributes import attribute, distinct_values, indicators
 from lkmnd.models.fm.fields import Field, draw_precision
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
+from lkmnd.models.scale import Scale
 
 if TYPE_CHECKING:
     from lkmnd.models.fm.scorer import BayesianFMScorer
@@ -30,14 +30,15 @@ _WARM_SWEEPS = 5
 class BayesianFMTrainer(EpochTrainer):
     """One epoch is one Gibbs sweep, after which the scorer's draws are up to date."""
 
-    remedy = "the ratings have outliers too far out for single precision; cap or log-transform them"
+    remedy = "lower embedding_size, or train on more ratings"
+    limit = 1e4  # given few ratings, sound draws stray as far as the prior allows
 
     def __init__(self, scorer: "BayesianFMScorer", matrix: Matrix, rng: np.random.Generator):
         super().__init__(scorer)
         self.scorer, self.config, self.rng = scorer, scorer.config, rng
         config, self.n_ratings = self.config, len(matrix)
-        scorer.mean, scorer.spread = mean_and_spread(matrix.require_ratings())
-        targets = scorer.standardise(matrix.require_ratings())
+        scorer.scale = Scale.of(matrix.require_ratings())
+        targets = scorer.scale.standardise(matrix.require_ratings())
 
         codes = {"user": (matrix.user_codes, len(matrix.users))}
         codes["item"] = (matrix.item_codes, len(matrix.items))
@@ -61,7 +62,8 @@ class BayesianFMTrainer(EpochTrainer):
 
         self.skipped = int(config.burn_in * config.epochs)
         self.capacity = min(config.max_draws, config.epochs - self.skipped)
-        self.noise_precision = np.float32(1)
+        self.noise_precision, self._next_stretch = np.float32(1), 0
+        self.sums = {kind: np.zeros_like(field.rows) for kind, field in self.fields.items()}
         scorer.n_draws, scorer.noise_precisions = 0, np.ones(self.capacity, np.float32)
         scorer.draws = {
             kind: FieldDraws(field, self.capacity, features.get(kind, {}), matrix.unrated.get(kind))
@@ -94,17 +96,27 @@ class BayesianFMTrainer(EpochTrainer):
 
     def _keep_draw(self) -> None:
         """
-        Write this sweep over the current slot, which ends up with the last sweep of its stretch.
+        Keep the first sweep of each stretch. During the burn-in, the latest sweep stands in.
 
         ``lenskit tune`` may run more epochs than configured; the slots are then reused in turn.
         """
-        kept = max(self._epoch - self.skipped, 0)
-        stretch = kept * self.capacity // (self.config.epochs - self.skipped)
-        slot = stretch % self.capacity
-        for kind, field in self.fields.items():
-            self.scorer.draws[kind].record(slot, field)
-        self.scorer.noise_precisions[slot] = self.noise_precision
-        self.scorer.n_draws = min(stretch + 1, self.capacity)
+        kept, span = self._epoch - self.skipped, self.config.epochs - self.skipped
+        if kept >= 0 and self.capacity < span:
+            for kind, field in self.fields.items():
+                self.sums[kind] += field.rows
+        stretch = max(kept, 0) * self.capacity // span
+        if kept <= 0 or stretch >= self._next_stretch:
+            slot, self._next_stretch = stretch % self.capacity, stretch + 1
+            for kind, field in self.fields.items():
+                self.scorer.draws[kind].record(slot, field)
+            self.scorer.noise_precisions[slot] = self.noise_precision
+            self.scorer.n_draws = min(stretch + 1, self.capacity)
+
+    def finalize(self) -> None:
+        super().finalize()
+        if self._epoch == self.config.epochs > self.skipped + self.capacity:
+            for kind, sums in self.sums.items():
+                self.scorer.draws[kind].centre(sums / np.float32(self._epoch - self.skipped))
 
     def _parameters(self) -> list[Floats]:
         return [field.rows for field in self.fields.values()]

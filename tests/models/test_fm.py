@@ -1,0 +1,179 @@
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from lenskit.data import DatasetBuilder, ItemList
+
+import lkmnd
+from lkmnd.data.entities import Entities
+from lkmnd.data.log import DAY
+from lkmnd.data.matrix import Matrix
+from lkmnd.kernels.simd import aligned_zeros
+from lkmnd.models.fm import kernels
+from tests.helpers import error_on, fitted, held_out, matrix_of, rmse
+from tests.models.suite import RatingSuite
+
+FM = lkmnd.BayesianFMScorer
+
+
+class TestBayesianFM(RatingSuite):
+    component = FM
+    quick = {"epochs": 8}
+    config = lkmnd.BayesianFMConfig(epochs=20)
+
+
+class TestBayesianFMWithFeatures(TestBayesianFM):
+    quick = {"epochs": 8, "time_features": True, "implicit_features": True}
+    config = lkmnd.BayesianFMConfig(epochs=20, time_features=True, implicit_features=True)
+    test_defaults_learn_from_skewed_ratings = None
+
+
+def twin_prediction(rows):
+    """The factorization machine's equation, given each field's rows."""
+    biases = sum(own[..., 1] for own in rows)
+    return biases + sum((a[..., 2:] * b[..., 2:]).sum(axis=-1) for a, b in combinations(rows, 2))
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize(("size", "timed"), [(0, False), (10, False), (10, True), (35, True)])
+def test_a_fields_draw_equals_libfms_update(frame, rng, size, timed):
+    matrix, model = matrix_of(frame), FM(embedding_size=size, time_features=timed)
+    trainer = model._start(matrix, rng)
+    trainer.train_epoch()
+    fields, own = list(trainer.fields.values()), trainer.fields["item"]
+    normals = rng.standard_normal((len(own.rows), own.size), np.float32)
+    noise, (reach, jitter) = np.float32(1.3), np.float32([1.8, 0.6])
+
+    twins = {field: field.rows.astype(float) for field in fields}
+    targets = model.scale.standardise(matrix.ratings)
+    for lane in range(1, 2 + size):
+        errors = targets - twin_prediction([twins[f][f.codes] for f in fields])
+        x = sum(twins[f][f.codes, lane] for f in fields if f is not own) if lane > 1 else errors**0
+        value, prior = twins[own][:, lane], own.precisions[lane]
+        precision = noise * np.bincount(own.codes, x * x) + prior
+        evidence = noise * np.bincount(own.codes, x * (errors + x * value[own.codes]))
+        mean = (evidence + prior * own.mean[lane]) / precision
+        value += reach * (mean - value) + jitter * normals[:, lane - 1] / np.sqrt(precision)
+
+    squares = kernels.draw_rows(
+        *(0, len(own.rows), own.starts, own.targets, own.rows, *(*own.partners, None)[:2]),
+        *(own.mean[None], own.precisions, noise, normals, kernels.Move(reach, jitter)),
+        aligned_zeros(kernels.BATCH + own.width + kernels.TILE, own.width),
+    )
+    np.testing.assert_allclose(own.rows, twins[own], atol=2e-3)
+    errors = targets - twin_prediction([twins[f][f.codes] for f in fields])
+    assert squares == pytest.approx(np.sum(errors**2), rel=1e-3)
+
+
+@pytest.mark.twin
+def test_feature_weights_equal_their_twin(frame, rng):
+    matrix, model = matrix_of(frame), FM(embedding_size=20, implicit_features=True)
+    trainer = model._start(matrix, rng)
+    trainer.train_epoch()
+    field = trainer.fields["user"]
+    (block,) = field.blocks.values()
+    design = np.zeros((len(matrix.users), len(matrix.items)))
+    design[matrix.user_codes, matrix.item_codes] = matrix.user_counts[matrix.user_codes] ** -0.5
+    np.testing.assert_allclose(field.offsets, design @ block.weights, atol=1e-4)
+
+    normals = rng.standard_normal(block.weights.shape, np.float32)
+    weights, centred = block.weights.astype(float), field.rows - field.mean
+    for j, x in enumerate(design.T):
+        weights[j] = 0
+        precision = field.precisions * (x @ x) + block.precisions
+        mean = field.precisions * (x @ (centred - design @ weights)) / precision
+        weights[j] = mean + normals[j] / np.sqrt(precision)
+    arrays = (block.weights, field.residuals, block.precisions, field.precisions, normals)
+    kernels.draw_weights(block.starts, block.members, block.values, *arrays)
+    np.testing.assert_allclose(block.weights, weights, atol=1e-4)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("size", [3, 20])
+def test_scores_are_the_mean_and_spread_of_the_draws(frame, size):
+    matrix = matrix_of(frame)
+    model = fitted(FM, matrix, embedding_size=size, time_features=True, epochs=30, max_draws=7)
+    codes = [matrix.user_codes, matrix.item_codes, np.searchsorted(model.days, matrix.times // DAY)]
+    draws = twin_prediction([d.rows[c] for d, c in zip(model.draws.values(), codes, strict=True)])
+    ids = matrix.users.ids.take(codes[0]), matrix.items.ids.take(codes[1])
+    scores, sds = model.score_pairs_with_sd(*ids, matrix.times.view("datetime64[ns]"))
+    assert draws.shape[1] == 7
+    np.testing.assert_allclose(scores, model.scale.restore(draws.mean(axis=1)), atol=1e-4)
+    np.testing.assert_allclose(sds, model.scale.spread * draws.std(axis=1), atol=1e-4)
+
+
+def test_planted_noise_is_recovered_and_the_spread_is_honest():
+    planted = lkmnd.generate_log(60_000, n_users=500, n_items=400, noise=0.5, rounded=False)
+    model, frame = fitted(FM, matrix_of(planted.log), epochs=200), planted.log.to_frame()
+    assert model.scale.spread / np.sqrt(model.noise_precisions.mean()) == pytest.approx(
+        0.5, rel=0.02
+    )
+    scores, sds = model.score_pairs_with_sd(frame.user_id, frame.item_id)
+    assert rmse(scores, planted.expected) < 0.2
+    assert 0.9 < np.mean(np.abs(scores - planted.expected) < 2 * sds) < 0.99
+    unknown = model(-1, ItemList(frame.item_id[:50].to_numpy())).field("score_sd")
+    assert unknown.mean() > 2 * sds.mean()
+
+
+def described(planted):
+    """The planted log, with attributes that tell the sign of each user's and item's bias."""
+    log = planted.log
+
+    def kinds(entities, biases):
+        return np.where(biases[entities.ids.to_numpy()] > 0, "high", "low")
+
+    genres = pa.array([[kind, "film"] for kind in kinds(log.items, planted.item_biases)])
+    users = Entities(log.users.ids, {"mood": pa.array(kinds(log.users, planted.user_biases))})
+    return replace(log, users=users, items=Entities(log.items.ids, {"genres": genres}))
+
+
+@pytest.mark.parametrize(
+    ("timed", "implicit", "of_users", "of_items"), list(product([0, 1], repeat=4))
+)
+def test_every_combination_of_features_trains_and_scores(timed, implicit, of_users, of_items):
+    train, test = held_out(described(lkmnd.generate_log(10_000, n_users=200, n_items=300)))
+    model = fitted(
+        FM,
+        train,
+        epochs=30,
+        time_features=timed,
+        implicit_features=implicit,
+        user_attributes=["mood"] * of_users,
+        item_attributes=["genres"] * of_items,
+    )
+    assert error_on(model, test) < 0.92 * test.ratings.std()
+
+
+def test_an_item_without_ratings_is_scored_from_its_genres():
+    log = described(lkmnd.generate_log(30_000, n_users=300, n_items=400, noise=0.3))
+    train, test = (Matrix.from_log(log, np.flatnonzero(log.item_codes % 2 == n)) for n in (0, 1))
+    plain, informed = (fitted(FM, train, item_attributes=names) for names in ([], "genres"))
+    assert error_on(informed, test) < 0.93 * error_on(plain, test)
+    listed = ItemList([-1, -2], genres=pa.array([["high", "film"], ["low", "film"]]))
+    assert np.diff(informed(0, listed).scores()) < -0.3
+
+
+def test_a_data_set_describes_users_and_items_that_have_no_ratings():
+    log = described(lkmnd.generate_log(30_000, n_users=300, n_items=400, noise=0.3))
+    builder = DatasetBuilder()
+    builder.add_entities("user", [*log.users.ids.to_pylist(), -1, -2])
+    builder.add_entities("item", [*log.items.ids.to_pylist(), -1, -2])
+    moods = [*log.users.attributes["mood"].to_pylist(), "high", "low"]
+    builder.add_scalar_attribute(
+        "user", "mood", pd.Series(moods, [*log.users.ids.to_pylist(), -1, -2])
+    )
+    genres = pa.array([*log.items.attributes["genres"].to_pylist(), ["high"], ["low"]])
+    builder.add_list_attribute("item", "genres", [*log.items.ids.to_pylist(), -1, -2], genres)
+    builder.add_interactions("rating", log.to_frame(), entities=["user", "item"], default=True)
+    model = FM(user_attributes="mood", item_attributes="genres", epochs=40)
+    model.train(builder.build())
+    high, low = (model(user, ItemList([-1, -2])).scores() for user in (-1, -2))
+    assert min(*(high - low), high[0] - high[1]) > 0.3
+
+
+def test_an_unknown_attribute_is_named(frame):
+    with pytest.raises(lkmnd.InputError, match="unknown item attribute 'genres'"):
+        fitted(FM, matrix_of(frame), item_attributes="genres")
