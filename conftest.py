@@ -8,7 +8,7 @@ ROOT = Path(__file__).parent
 
 
 def _cache_folder():
-    """Numba's cache misses edits to helpers in other files, so it is keyed on all kernel sources."""
+    """Numba's cache misses edits to helpers in other files, so it is keyed on their source."""
     digest = hashlib.sha256(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
     for file in sorted((ROOT / "lkmnd").rglob("*.py")):
         source = file.read_bytes()

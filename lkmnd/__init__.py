@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from lkmnd.models.fm.scorer import BayesianFMScorer as BayesianFMScorer
     from lkmnd.splitting.folds import Fold as Fold
     from lkmnd.splitting.splits import split_sliding as split_sliding
+    from lkmnd.models.time_mf.config import TimeAwareMFConfig as TimeAwareMFConfig
+    from lkmnd.models.time_mf.scorer import TimeAwareMFScorer as TimeAwareMFScorer
+    from lkmnd.models.knn.config import HybridItemKNNConfig as HybridItemKNNConfig
+    from lkmnd.models.knn.scorer import HybridItemKNNScorer as HybridItemKNNScorer
+    from lkmnd.errors import IncompleteStudyError as IncompleteStudyError
 
 __version__ = "0.1.0"
 
@@ -31,10 +36,15 @@ _MODULES = {
     "BiasedSGDConfig": "models.bmf.config",
     "BiasedSGDScorer": "models.bmf.scorer",
     "Fold": "splitting.folds",
+    "HybridItemKNNConfig": "models.knn.config",
+    "HybridItemKNNScorer": "models.knn.scorer",
+    "IncompleteStudyError": "errors",
     "InputError": "errors",
     "LkmndError": "errors",
     "ModelError": "errors",
     "StudyResult": "api",
+    "TimeAwareMFConfig": "models.time_mf.config",
+    "TimeAwareMFScorer": "models.time_mf.scorer",
     "generate_log": "data.synthetic",
     "history_curve": "api",
     "load_results": "api",

@@ -77,7 +77,7 @@ def history_curve(
 
     Args:
         data: A path, a LensKit ``Dataset`` or a DataFrame.
-        models: Registered names such as ``"bmf:epochs=50"``, pipeline files, pipelines or components.
+        models: Names such as ``"bmf:epochs=50"``, pipeline files, pipelines or components.
         config: A study file. The other arguments override it.
         output: A results folder to write. Finished cells are kept there, so the study can resume.
         progress: Whether to report progress on standard error.

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from lkmnd.errors import InputError, explain
 
 
-class Settings(BaseModel, extra="forbid", frozen=True):
+class Settings(BaseModel, extra="forbid"):
     """Settings that refuse unknown keys."""
 
     @classmethod

@@ -1,6 +1,7 @@
 """From measurements to results."""
 
 from dataclasses import fields
+from typing import Any
 
 import pandas as pd
 
@@ -15,7 +16,9 @@ from lkmnd.results.tables import CURVE_COLUMNS, VERDICT_COLUMNS, Measurements
 
 def conclude(found: Measurements, criteria: Criteria) -> Results:
     """Draw the curves and the verdicts, and record what they were judged by."""
-    curves, verdicts, metrics = [], [], set()
+    curves: list[dict[str, Any]] = []
+    verdicts: list[dict[str, Any]] = []
+    metrics = set()
     for panel in panels(found):
         metrics.update(panel.metrics)
         curves += curve_rows(panel, criteria.confidence)

@@ -29,7 +29,7 @@ def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
 
 
 def fallback_share(panel: Panel, sufficient: str) -> float:
-    """The most of the returning users' test rows that the fallback scored, at the lengths compared."""
+    """The fallback's share of returning users' test rows, at whichever length it is larger."""
     entries = panel.members("returning")
     return max(panel.fallback_share(length, entries) for length in (sufficient, panel.reference))
 

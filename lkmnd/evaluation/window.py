@@ -1,6 +1,7 @@
 """The training data of a cell, in each form that some model needs."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from lenskit.data import Dataset, ItemList, RecQuery
@@ -37,7 +38,7 @@ class Window:
             return RecQuery(user_id=user_id)
         matrix = self.matrix
         rows = slice(*matrix.user_starts[number : number + 2])
-        fields = {} if matrix.ratings is None else {"rating": matrix.ratings[rows].copy()}
+        fields: dict[str, Any] = {} if matrix.ratings is None else {"rating": matrix.ratings[rows].copy()}
         if matrix.times is not None:
             fields["timestamp"] = matrix.times[rows].astype("datetime64[ns]")
         history = ItemList(

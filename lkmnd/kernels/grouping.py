@@ -23,6 +23,37 @@ def count_keys(keys: Codes, n_keys: int) -> Longs:
     return counts
 
 
+def number_pairs(keys: Codes, n_keys: int, values: Codes) -> tuple[Longs, Codes, Codes]:
+    """
+    Number the distinct (key, value) pairs in ascending order, for small values from 0 up.
+
+    Returns where each key's pairs start, each pair's value, and each row's pair.
+    """
+    keys, values = frozen(keys, np.int32), frozen(values, np.int32)
+    starts, codes = np.zeros(n_keys + 1, np.int64), np.empty(len(keys), np.int32)
+    distinct = _number_pairs(keys, values, *group_rows(values, int(values.max()) + 1), starts, codes)
+    return frozen(starts, np.int64), frozen(distinct, np.int32), frozen(codes, np.int32)
+
+
+@kernel
+def _number_pairs(
+    keys: Codes, values: Codes, value_starts: Longs, order: Codes, starts: Longs, codes: Codes
+) -> Codes:
+    latest = np.full(len(starts), -1, np.int32)
+    for value in range(len(value_starts) - 1):
+        for row in order[value_starts[value] : value_starts[value + 1]]:
+            key = keys[row]
+            starts[key + 1] += latest[key] != value
+            latest[key], codes[row] = value, starts[key + 1] - 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    distinct = np.empty(starts[-1], np.int32)
+    for row in range(len(keys)):
+        codes[row] += starts[keys[row]]
+        distinct[codes[row]] = values[row]
+    return distinct
+
+
 def count_later(keys: Codes, n_keys: int) -> Codes:
     """For each row, how many later rows have the same key."""
     later = np.empty(len(keys), np.int32)

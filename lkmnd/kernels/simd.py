@@ -102,6 +102,20 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def add_quad(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """``array.flat[offset : offset + 4] += vector[:4]``. LLVM drops the work on the other lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        quad = _shuffle(builder, args[2], [0, 1, 2, 3])
+        address = _address(context, builder, signature, args, 4)
+        address = builder.bitcast(address, quad.type.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=4), quad), address, align=4)
+
+    writable = _holds_floats(array) and array.mutable
+    return (types.void(array, types.intp, _vector), emit) if writable else None
+
+
+@intrinsic
 def peek(_: Any, array: Any, offset: Any) -> Any:
     """``array.flat[offset]``, without numba's test for a negative index."""
 
@@ -166,6 +180,16 @@ def root(_: Any, vector: Any) -> Any:
         return builder.call(function, args)
 
     return _vector(_vector), emit
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """The larger of two vectors in each lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return _vector(_vector, _vector), emit
 
 
 def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:

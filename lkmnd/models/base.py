@@ -63,11 +63,8 @@ class ArrayScorer(Component[ItemList], Trainable):
             self.fit(dataset_matrix(data, timed=self.uses_time), options.random_generator())
 
     def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
-        self._require_training()
-        query = RecQuery.create(query)
-        user = None if query.user_id is None else self.users.number(query.user_id, missing=None)
-        numbers = item_numbers(self.items, items)
-        return self._score_query(query, UNKNOWN if user is None else user, numbers, items)
+        query, user = self._read_query(query)
+        return self._score_query(query, user, item_numbers(self.items, items), items)
 
     def score_batch(self, pairs: Pairs) -> Floats:
         """Score many pairs on all allowed threads."""
@@ -90,6 +87,13 @@ class ArrayScorer(Component[ItemList], Trainable):
     def _require_training(self) -> None:
         if not self.is_trained():
             raise ModelError(f"{type(self).__name__} is not trained; call train() first")
+
+    def _read_query(self, given: QueryInput) -> tuple[RecQuery, int]:
+        """The query, and its user's number."""
+        self._require_training()
+        query = RecQuery.create(given)
+        user = None if query.user_id is None else self.users.number(query.user_id, missing=None)
+        return query, UNKNOWN if user is None else user
 
     def _pair_numbers(self, pairs: Pairs) -> tuple[Codes, Codes]:
         self._require_training()

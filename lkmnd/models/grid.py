@@ -81,7 +81,7 @@ def _deal(
     starts: Longs,
     records: Codes,
 ) -> None:
-    """Copy some users' rows into ``records`` from ``starts[0]`` on, by item group; set ``starts``."""
+    """Copy users' rows into ``records`` from ``starts[0]`` on, by item group; set ``starts``."""
     items = fields[1]
     slots = np.zeros(len(starts) - 1, np.int64)
     for user in users:

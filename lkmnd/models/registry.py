@@ -26,7 +26,9 @@ class Entry:
 
 MODELS = {
     "bmf": Entry("lkmnd:BiasedSGDScorer", "Biased matrix factorization by SGD"),
+    "time-mf": Entry("lkmnd:TimeAwareMFScorer", "Matrix factorization with temporal effects"),
     "fm-mcmc": Entry("lkmnd:BayesianFMScorer", "Bayesian factorization machine"),
+    "hybrid-knn": Entry("lkmnd:HybridItemKNNScorer", "Item KNN with a hybrid similarity", needs_ratings=False),
     "bias": Entry("lenskit.basic:BiasScorer", "Damped user and item means", BOTH, {"damping": 5}),
     "als-biased": Entry("lenskit.als:BiasedMFScorer", "Biased matrix factorization by ALS"),
     "iknn-explicit": Entry("lenskit.knn:ItemKNNScorer", "Item KNN on ratings"),

@@ -22,7 +22,7 @@ class CellResult:
 
 
 def cell_key(fingerprint: str, digest: str) -> str:
-    """32 hex digits: some of the data's fingerprint, and of a hash of all that a cell depends on."""
+    """32 hex digits: some of the data's fingerprint, then a hash of all a cell depends on."""
     return fingerprint[:_DATA_DIGITS] + digest[: 32 - _DATA_DIGITS]
 
 

@@ -17,7 +17,7 @@ MAX_SEGMENTS = 1000
 
 @dataclass(frozen=True)
 class Fold:
-    """Times are nanoseconds since 1970 UTC. The test rows are those in ``[test_start, test_end)``."""
+    """Tests the rows in ``[test_start, test_end)``. Times are nanoseconds since 1970 UTC."""
 
     test_start: int
     test_end: int

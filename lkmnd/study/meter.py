@@ -10,7 +10,7 @@ _SAMPLE_SECONDS = 0.02
 
 
 class Meter:
-    """After the block: its ``wall`` and ``cpu`` seconds, and the process's ``peak`` resident bytes."""
+    """After the block: ``wall`` and ``cpu`` seconds, and the process's ``peak`` resident bytes."""
 
     def __enter__(self) -> Self:
         self._process, self._done = psutil.Process(), Event()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from math import prod
 
 from lkmnd.data.log import Log
 from lkmnd.data.reading import read_events
@@ -67,8 +66,8 @@ class Plan:
         self.entrants = enter_models(study, log)
         self.folds = make_folds(log, study.split, study.segments, study.folds, study.test_period)
         self._check_metric()
-        sizes = map(len, (self.entrants, study.policy, self.folds, study.lengths))
-        if (count := prod(sizes) * study.repeats) > MAX_CELLS:
+        count = len(self.entrants) * len(study.policy) * len(self.folds) * len(study.lengths)
+        if (count := count * study.repeats) > MAX_CELLS:
             raise InputError(f"this study has {count:,} cells; the limit is {MAX_CELLS:,}")
 
         self._context = digest(
@@ -115,7 +114,7 @@ class Plan:
                     everything if size == past.size else Selection(fold, policy, first, size)
                 )
 
-        chosen = {}
+        chosen: dict[tuple[str, int, Length], Selection] = {}
         for policy in study.policy:
             empty = {
                 length for (p, _, length), rows in found.items() if p == policy and not rows.size

@@ -12,6 +12,7 @@ from typing import BinaryIO, cast
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.sources import File, open_bytes
 from lkmnd.errors import InputError
 
@@ -86,7 +87,7 @@ class Layout:
             if len(fields) != self.n_columns and "".join(fields).strip():
                 return InputError(
                     f"{name}: line {line} has {len(fields)} fields, not {self.n_columns} "
-                    f"({', '.join(fields)[:80]!r}); fix such rows, or leave them out with --drop-invalid"
+                    f"({', '.join(fields)[:80]!r}); {Problems.remedy}"
                 )
         return InputError(f"cannot read {name}: {error}")
 

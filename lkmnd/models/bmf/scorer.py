@@ -44,11 +44,15 @@ class BiasedSGDScorer(EpochScorer):
         return np.concatenate(run_ranges(part, even_cuts(len(users), 50_000)))
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
-        rows, history = self.user_rows, read_history(self.items, query) if user == UNKNOWN else None
-        if history is not None and history.ratings is not None:
-            rows = self._fold_in(history.items, self.scale.standardise(history.ratings))
         users = frozen(np.full(len(items), user, np.int32), np.int32)
-        return ItemList(listed, scores=self._predict(rows, users, items))
+        return ItemList(listed, scores=self._predict(self._user_table(query, user), users, items))
+
+    def _user_table(self, query: RecQuery, user: int) -> Floats:
+        """A table in which ``user`` finds its row: the trained one, or one that is folded in."""
+        history = read_history(self.items, query) if user == UNKNOWN else None
+        if history is None or history.ratings is None:
+            return self.user_rows
+        return self._fold_in(history.items, self.scale.standardise(history.ratings))
 
     def _predict(self, user_rows: Floats, users: Codes, items: Codes) -> Floats:
         scores = np.empty(len(items), np.float32)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lkmnd.data.matrix import Matrix
-from lkmnd.kernels import Floats
+from lkmnd.kernels import Codes, Floats
 from lkmnd.kernels.simd import aligned_zeros, padded
 from lkmnd.models.base import EpochTrainer
 from lkmnd.models.biases import damped_biases
@@ -35,15 +35,21 @@ class BiasedSGDTrainer(EpochTrainer):
         self.items = scorer.item_rows = _rows(biases.items, ITEM_BIAS, size, rng)
         self.user_shares = (1 / matrix.user_counts).astype(np.float32)
         self.item_shares = (1 / matrix.item_counts).astype(np.float32)
-        self.grid = Grid(matrix, [targets], rng)
+        self.grid = Grid(matrix, [targets, *self._further_columns(matrix)], rng)
+
+    def _further_columns(self, matrix: Matrix) -> list[Codes]:
+        """What a subclass adds to each record."""
+        return []
+
+    def _descend(self, records: Codes, rate: float) -> float:
+        config = self.config
+        settings = (rate, config.regularization, config.factor_damping, config.damping)
+        tables = (self.users, self.items, self.user_shares, self.item_shares)
+        return descend(records, *tables, Step(*map(np.float32, settings)))
 
     def _run_epoch(self) -> float:
-        config = self.config
-        rate = config.learning_rate * config.learning_rate_decay**self._epoch
-        settings = (rate, config.regularization, config.factor_damping, config.damping)
-        step = Step(*map(np.float32, settings))
-        tables = (self.users, self.items, self.user_shares, self.item_shares)
-        squares = self.grid.sweep(lambda records: descend(records, *tables, step))
+        rate = self.config.learning_rate * self.config.learning_rate_decay**self._epoch
+        squares = self.grid.sweep(lambda records: self._descend(records, rate))
         return sqrt(squares / len(self.grid.records))
 
     def _parameters(self) -> list[Floats]:

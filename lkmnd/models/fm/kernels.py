@@ -228,7 +228,7 @@ def predict(
     """
     The mean and standard deviation of each prediction over the first ``n_draws`` draws.
 
-    Here a field's rows have the shape (rows, draws, width), and a negative code counts from the end.
+    Here a field's rows have the shape (rows, draws, width). A negative code counts from the end.
     """
     width = users.rows.shape[2]
     for n in range(len(means)):

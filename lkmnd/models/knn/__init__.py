@@ -1,0 +1,1 @@
+"""Item KNN with a hybrid of rating and structural similarity."""

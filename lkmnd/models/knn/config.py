@@ -1,0 +1,30 @@
+"""Settings of ``hybrid-knn``."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+_NoneAsText = BeforeValidator(lambda term: "none" if term is None else term)
+
+
+class HybridItemKNNConfig(BaseModel, extra="forbid", allow_inf_nan=False):
+    """Settings of :class:`~lkmnd.HybridItemKNNScorer`."""
+
+    rating_term: Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], _NoneAsText] = "pearson"
+    """How the ratings of the users who rated both items are compared."""
+    structural_term: Annotated[
+        Literal["jaccard", "ochiai", "sorensen", "common-neighbours", "none"], _NoneAsText
+    ] = "jaccard"
+    """How the two items' sets of users are compared."""
+    exponent: float = Field(1.0, gt=0, le=4)
+    """The power of the structural term."""
+    max_nbrs: int = Field(20, ge=1)
+    """How many of a user's items a score is made from."""
+    save_nbrs: int = Field(1000, ge=1, le=2**30)
+    """How many neighbours are stored for each item, at 8 bytes each."""
+    damping: float = Field(5.0, ge=0)
+    """That of the bias model whose residuals are averaged."""
+    shrinkage: float = Field(0.05, ge=0)
+    """The weight of one more neighbour whose residual is 0, which tempers weak evidence."""
+    feedback: Literal["auto", "explicit", "implicit"] = "auto"
+    """Whether ratings are used. By default they are if the data has any."""

@@ -1,0 +1,1 @@
+"""Matrix factorization with temporal effects."""

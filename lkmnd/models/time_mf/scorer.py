@@ -1,0 +1,92 @@
+"""The ``time-mf`` component."""
+
+import numpy as np
+from lenskit.data import ItemList, RecQuery
+
+from lkmnd.data.log import DAY
+from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.kernels import Codes, Floats, Longs, frozen
+from lkmnd.kernels.threads import even_cuts, run_parts
+from lkmnd.models.bmf.kernels import ITEM_BIAS, predict
+from lkmnd.models.bmf.scorer import BiasedSGDScorer
+from lkmnd.models.queries import NO_TIME, listed_times
+from lkmnd.models.time_mf.config import TimeAwareMFConfig
+from lkmnd.models.time_mf.kernels import Clock, Timeline, item_terms, user_terms
+from lkmnd.models.time_mf.trainer import TimeAwareMFTrainer
+
+
+class TimeAwareMFScorer(BiasedSGDScorer):
+    """
+    Biased matrix factorization with Koren's temporal terms, trained by SGD.
+
+    A standardised rating on day ``t`` is predicted as ::
+
+        b_u + a_u * dev_u(t) + b_ut + (c_u + c_ut) * (b_i + b_i,bin(t)) + q_i . (p_u + d_u * dev_u(t))
+
+    where ``dev_u(t)`` is in proportion to ``sign(d) * |d| ** beta``, ``d`` days from the user's mean
+    rating day. Each term has a penalty as in ``bmf``.
+
+    Nothing is extrapolated. After a user's last rating the drift stays where it was and fades; an
+    item keeps the bias of its latest bin with ratings, which fades too; an unseen day has no bias.
+    Far in the future, the model is thus the static one. The time is each item's ``timestamp``, else
+    the query's ``query_time``, else the end of training. Unknown ids are treated as in ``bmf``.
+    """
+
+    config: TimeAwareMFConfig
+
+    drift_rows: Floats
+    """``[a_u, 0, d_u, padding]`` for each user, and last for an unknown one."""
+    first_day: int
+    """The day since 1970 on which the first bin starts. Other days count from it."""
+    last_day: int
+    """The day since 1970 on which training ends."""
+    mean_days: Floats
+    drift_unit: float
+    user_days: Timeline
+    """``[b_ut, c_ut]`` for each day on which a user rated."""
+    item_bins: Timeline
+
+    @property
+    def uses_time(self) -> bool:
+        return True
+
+    def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> TimeAwareMFTrainer:
+        return TimeAwareMFTrainer(self, matrix, rng)
+
+    def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
+        times = np.full(len(users), NO_TIME) if pairs.times is None else pairs.times
+        cuts = even_cuts(len(users), 20_000)
+
+        def part(number: int) -> Floats:
+            rows = slice(*cuts[number : number + 2])
+            return self._predict_at(self.user_rows, users[rows], items[rows], times[rows])
+
+        return np.concatenate(run_parts(part, len(cuts) - 1))
+
+    def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
+        users, table = frozen(np.full(len(items), user), np.int32), self._user_table(query, user)
+        return ItemList(listed, scores=self._predict_at(table, users, items, listed_times(listed, query)))
+
+    def _predict_at(self, table: Floats, users: Codes, items: Codes, times: Longs) -> Floats:
+        (deviations, day_biases, day_scales), bin_biases = self._terms(users, items, times)
+        static, drift = np.empty((2, len(users)), np.float32)
+        predict(table, self.item_rows, users, items, static)
+        predict(self.drift_rows, self.item_rows, users, items, drift)
+        scales = table[users, ITEM_BIAS] + day_scales
+        scaled = scales * bin_biases + day_scales * self.item_rows[items, ITEM_BIAS]
+        return self.scale.restore(static + deviations * drift + day_biases + scaled)
+
+    def _terms(self, users: Codes, items: Codes, times: Longs) -> tuple[Floats, Floats]:
+        """The temporal terms of each user, and of each item, at the given times."""
+        config = self.config
+        clock = Clock(config.bin_days, config.beta, self.drift_unit, config.fade_days)
+        days = np.where(times == NO_TIME, self.last_day, times // DAY) - self.first_day
+        of_users, of_items = np.empty((len(users), 3), np.float32), np.empty(len(items), np.float32)
+        user_terms(_fixed(self.user_days), self.mean_days, clock, users, days, of_users)
+        item_terms(_fixed(self.item_bins), clock, items, days, of_items)
+        return of_users.T, of_items
+
+
+def _fixed(timeline: Timeline) -> Timeline:
+    """The one form that the kernels are compiled for, also during training and after loading."""
+    return Timeline(*(frozen(array, array.dtype) for array in timeline))
