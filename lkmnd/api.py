@@ -2,16 +2,16 @@
 
 import os
 from contextlib import nullcontext
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from lkmnd.analysis.conclude import conclude
-from lkmnd.analysis.sentences import headlines
-from lkmnd.errors import IncompleteStudyError
+from lkmnd.analysis.findings import Findings
+from lkmnd.errors import IncompleteStudyError, InputError, unknown
 from lkmnd.results.cells import CellStore
 from lkmnd.results.criteria import Criteria
 from lkmnd.results.folder import Folder
-from lkmnd.results.storage import Results, read_results, write_tables
+from lkmnd.results.storage import read_results, write_tables
+from lkmnd.results.tables import write_csv
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -20,19 +20,16 @@ if TYPE_CHECKING:
 
 type PathName = str | os.PathLike[str]
 
+_FINDINGS = ("causes", "frontier", "model_ranking", "who_pays")
 
-class StudyResult(Results):
+
+class StudyResult(Findings):
     """
     What a study found.
 
     ``curves``, ``verdicts``, ``summary`` and ``user_metrics`` are the tables of the results
     folder as DataFrames, and ``study`` is the content of its ``study.json``.
     """
-
-    @cached_property
-    def headlines(self) -> list[str]:
-        """The verdict for each model and policy, in plain words."""
-        return headlines(self)
 
     def judge(
         self,
@@ -46,11 +43,14 @@ class StudyResult(Results):
         settings = {key: recorded[key] if value is None else value for key, value in given.items()}
         return type(self)(**vars(conclude(self, Criteria.check(settings))))
 
-    def plot(self) -> "ggplot":
-        """Accuracy and training time against history."""
-        from lkmnd.report.figures import history_figure
+    def plot(self, figure: str = "history") -> "ggplot":
+        """A figure of the report, by the name of its file: ``history``, ``training-time``, ..."""
+        from lkmnd.report.study_page import study_page
 
-        return history_figure(self)
+        figures = {found.name: found.plot for found in study_page(self).figures}
+        if figure not in figures:
+            raise InputError(unknown("figure", figure, figures))
+        return figures[figure]
 
     def save(self, path: PathName) -> None:
         """Write the results folder. It must be new or empty, or hold only earlier results."""
@@ -61,6 +61,14 @@ class StudyResult(Results):
 
     def __repr__(self) -> str:
         return "\n".join(self.headlines)
+
+    def _repr_html_(self) -> str:
+        from lkmnd.report.page import fragment, render
+        from lkmnd.report.study_page import leads, main_figure
+        from lkmnd.report.tables import verdict_table
+
+        blocks = [*leads(self), verdict_table(self), main_figure(self)]
+        return f"<style>{render('blocks.css', {})}</style>{fragment(blocks)}"
 
 
 def history_curve(
@@ -106,7 +114,7 @@ def history_curve(
             display.note(line)
         with nullcontext() if folder is None else folder.locked():
             store = CellStore(None if folder is None else folder.path / "cells")
-            result = StudyResult(**vars(conclude(run_plan(plan, store, display), study)))
+            result = StudyResult(**vars(conclude(run_plan(plan, store, display), plan.study)))
             if folder is not None:
                 _write(result, folder)
     if result.errors:
@@ -130,9 +138,13 @@ def rejudge(path: PathName, **criteria: Any) -> StudyResult:
 
 
 def _write(result: StudyResult, folder: Folder) -> None:
-    from lkmnd.report.figures import save_figures
+    from lkmnd.report.page import write_page
+    from lkmnd.report.study_page import study_page
 
     with folder.replacing(result.study) as target:
         write_tables(result, target)
-        save_figures(result, target / "figures")
+        for name in _FINDINGS:
+            if len(table := getattr(result, name)):
+                write_csv(table, target / f"{name.replace('_', '-')}.csv")
+        write_page(study_page(result), target)
     CellStore(folder.path / "cells").prune(result.study["data"]["fingerprint"])

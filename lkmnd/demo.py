@@ -10,7 +10,7 @@ from lkmnd.data.log import Log
 from lkmnd.data.reading import read_log
 from lkmnd.errors import InputError
 
-MODELS = ("bias", "bmf", "fm-mcmc")
+MODELS = ("bias", "bmf", "time-mf", "fm-mcmc", "hybrid-knn", "bpr")
 
 
 def demo_log() -> Log:

@@ -66,4 +66,4 @@ def cli():
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes seconds, so tests of other things leave it out."""
-    monkeypatch.setattr("lkmnd.report.figures.save_figures", lambda *_: None)
+    monkeypatch.setattr("lkmnd.report.page.write_page", lambda *_: None)

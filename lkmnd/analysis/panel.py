@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import Metric, Values
-from lkmnd.results.tables import CELL_KEYS, SERIES, Measurements
+from lkmnd.results.tables import CELL_KEYS, SERIES, USER_COLUMNS, Measurements, series_label
 from lkmnd.splitting.lengths import Length
 
 POPULATIONS = ("all", "returning", "new")
 
 type Mask = NDArray[np.bool_]
 
-_NOT_METRICS = [*CELL_KEYS, "user_id", "population", "n_test", "n_fallback"]
+_NOT_METRICS = [*CELL_KEYS, *USER_COLUMNS]
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Panel:
         self._order, first = order, order[0, 0]
         self.users, self.folds = codes[first], users["fold"].to_numpy()[first]
         self.n_test = users["n_test"].to_numpy()[first]
+        self.n_history = users["n_history"].to_numpy()[first]
         self._returning = (users["population"] == "returning").to_numpy()[first]
         self._totals: dict[str, Values] = {}
 
@@ -71,10 +72,14 @@ class Panel:
         self.days: pd.DataFrame = by_cell["train_days"].unstack().loc[self.lengths]
 
     @property
+    def label(self) -> str:
+        return series_label(self.key["model"], self.key["variant"])
+
+    @property
     def reference(self) -> str:
         return self.lengths[-1]
 
-    @property
+    @cached_property
     def metrics(self) -> list[str]:
         """The metrics that were measured for this model."""
         names = self._table.columns.drop(_NOT_METRICS)
@@ -109,6 +114,12 @@ class Panel:
         rows = self._order[self.lengths.index(length)][:, entries]
         filled = self._table["n_fallback"].to_numpy()[rows].sum() / len(rows)
         return float(filled / max(self.n_test[entries].sum(), 1))
+
+
+def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
+    """The rows of the curves or the verdicts that belong to a panel."""
+    wanted = pd.Series({name: panel.key[name] for name in SERIES} | others)
+    return table[table[wanted.index].eq(wanted).all(axis=1)]
 
 
 def panels(found: Measurements) -> Iterator[Panel]:

@@ -1,31 +1,55 @@
 """The headline verdicts in plain words."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
-from lkmnd.analysis.panel import Panel, panels
+from lkmnd.analysis.panel import Panel, rows_of
 from lkmnd.analysis.verdicts import percent
 from lkmnd.results.storage import Results
-from lkmnd.results.tables import SERIES, series_label
+from lkmnd.results.tables import series_label
 from lkmnd.splitting.lengths import Length
 
 MOSTLY = 0.5
 """If the fallback scored more than this share, a verdict is more about it than about the model."""
 
+_CAUSES = {
+    "redundancy": "the data is redundant: as many random rows do about as well",
+    "drift": "of drift: old rows are stale, even those of users who are still active",
+    "departed-users": "the old rows belong mostly to users who have left",
+    "recency": "recent rows are worth more; the active-users policy would tell why",
+}
 _SPANS = {"year": 365.25, "month": 365.25 / 12, "week": 7, "day": 1, "hour": 1 / 24}
 
 
-def headlines(results: Results) -> list[str]:
-    """A few sentences for each model and policy."""
-    return [" ".join(_sentences(results, panel)) for panel in panels(results)]
+def headline(results: Results, panel: Panel) -> str:
+    """A few sentences on one model and policy."""
+    return " ".join(_sentences(results, panel))
 
 
-def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
-    """The rows of the curves or the verdicts that belong to a panel."""
-    wanted = pd.Series({name: panel.key[name] for name in SERIES} | others)
-    return table[table[wanted.index].eq(wanted).all(axis=1)]
+def cause_sentences(causes: pd.DataFrame) -> Iterator[str]:
+    """Why each curve flattens, if it does."""
+    named = causes[causes["cause"] != "none"]
+    for (model, variant, cause), rows in named.groupby(["model", "variant", "cause"], sort=False):
+        whom = " and ".join(rows["population"])
+        yield (
+            f"For {whom} users, {series_label(model, variant)} levels off because {_CAUSES[cause]}."
+        )
+
+
+def ranking_sentence(rows: pd.DataFrame) -> str:
+    """The winner of one task's model ranking."""
+    first = rows.iloc[0]
+    if pd.isna(first["rank"]):
+        return f"No model has a positive {first['metric']}, so they cannot be ranked."
+    name = series_label(first["model"], first["variant"])
+    if rows["policy"].nunique() > 1:
+        name += f" with the {first['policy']} policy"
+    return (
+        f"{name} needs the least data to come within the tolerance of the best {first['metric']}: "
+        f"{Length.parse(first['history']).in_words()}, {first['data_share']:.0%} of the data"
+        f"{'' if first['confirmed'] else ' (an estimate)'}."
+    )
 
 
 def fallback_share(panel: Panel, sufficient: str) -> float:
@@ -47,7 +71,7 @@ def rough_span(days: float) -> str:
 
 def _sentences(results: Results, panel: Panel) -> Iterator[str]:
     verdict = rows_of(results.verdicts, panel, population="headline").iloc[0]
-    name = series_label(panel.key["model"], panel.key["variant"])
+    name = panel.label
     if panel.key["policy"] != "recent" or results.summary["policy"].nunique() > 1:
         name += f" with the {panel.key['policy']} policy"
     reference, sufficient = Length.parse(panel.reference).in_words(), verdict["sufficient_history"]
@@ -71,7 +95,7 @@ def _sentences(results: Results, panel: Panel) -> Iterator[str]:
     if len(better := curve[curve["loss_high"] < 0]):
         best = better.loc[better["loss"].idxmin()]
         gain = f"{percent(-best['loss'])} better than with {reference}"
-        yield f"Less is better: with {_amount(panel, best['history'])}, it is {gain}."
+        yield f"Less can be better: with {_amount(panel, best['history'])}, it is {gain}."
     if panel.reference != "all":
         yield f"Nothing longer than {reference} was tried."
     if (share := fallback_share(panel, sufficient)) > MOSTLY:

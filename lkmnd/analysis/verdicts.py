@@ -86,7 +86,9 @@ def _verdict(panel: Panel, metric: Metric, population: str, criteria: Criteria) 
     whom = "users" if population == "all" else f"{population} users"
     entries, reference = panel.members(population), panel.reference
     if not entries.any():
-        return Verdict("inconclusive", f"no {whom} in the test periods", reference, reference, reference, 0.0)
+        return Verdict(
+            "inconclusive", f"no {whom} in the test periods", reference, reference, reference, 0.0
+        )
     tested = {
         length: found
         for length in reversed(panel.lengths)

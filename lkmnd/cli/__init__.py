@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from lkmnd import __version__
+from lkmnd.cli.data import cutoffs, minimize
 from lkmnd.cli.studies import curve, demo, models, report
 from lkmnd.errors import InputError, LkmndError
 
@@ -32,7 +33,7 @@ def mnd() -> None:
     """Find out how much user history a recommender needs."""
 
 
-for _command in (curve, demo, models, report):
+for _command in (curve, cutoffs, demo, minimize, models, report):
     mnd.add_command(_command)
 
 

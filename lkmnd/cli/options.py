@@ -1,5 +1,7 @@
 """Options that several commands share. None has a default here, so that a study file's stands."""
 
+import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,7 +32,7 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-reading = _together(
+decoding = _together(
     click.option(
         "--columns",
         metavar="SPEC",
@@ -43,8 +45,13 @@ reading = _together(
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The ratings' decimal mark."),
     flag("drop-invalid", "Leave out rows with a missing or unreadable value."),
+)
+
+reading = _together(
+    decoding,
     click.option("--item-file", type=PATH, metavar="FILE", help="A table of item attributes."),
     click.option("--user-file", type=PATH, metavar="FILE", help="A table of user attributes."),
+    click.option("--tag-file", type=PATH, metavar="FILE", help="A table of items, tags and times."),
 )
 
 criteria = _together(
@@ -52,3 +59,15 @@ criteria = _together(
     click.option("--tolerance", type=float, metavar="X", help="The share that may be lost. [0.01]"),
     click.option("--confidence", type=float, metavar="X", help="Of the bounds. [0.95]"),
 )
+
+
+def quieten_lenskit() -> None:
+    """LensKit would log every epoch of every cell, and a traceback for each model that fails."""
+    import structlog
+
+    if not structlog.is_configured():
+        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    elif not click.get_current_context().find_root().params.get("verbosity"):
+        logging.getLogger("lenskit").setLevel(logging.CRITICAL)
+    if "lenskit.logging" in sys.modules:  # its bars would fight ours for the terminal
+        sys.modules["lenskit.logging"].set_progress_impl(None)

@@ -1,8 +1,6 @@
 """The commands that run a study or show one."""
 
-import logging
 import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +27,11 @@ if TYPE_CHECKING:
     help="NAME, NAME:key=value,... or a pipeline file. Repeatable. [bias, bmf, fm-mcmc]",
 )
 @click.option("--task", type=click.Choice(["rating", "topn"]), help="[each model's own]")
-@click.option("--split", metavar="NAME", help="sliding, equal-duration or a plug-in's. [sliding]")
+@click.option(
+    "--split",
+    metavar="NAME|FILE",
+    help="sliding, equal-duration, global, dates, a temporal.toml or a plug-in's. [sliding]",
+)
 @click.option("--segments", type=int, metavar="N", help="Segments of the log. [11]")
 @click.option("--folds", type=int, metavar="N", help="How many of them are tested on. [4]")
 @click.option(
@@ -44,6 +46,20 @@ if TYPE_CHECKING:
     multiple=True,
     help="recent, random, per-user or active-users. Repeatable. [recent]",
 )
+@click.option(
+    "--exclude-seen",
+    type=click.Choice(["kept", "all", "none"]),
+    help="Which of a user's earlier items their list leaves out. [kept]",
+)
+@click.option("--list-length", type=int, metavar="N", help="Of top-N lists. [100]")
+@click.option(
+    "--extra-metric",
+    "extra_metrics",
+    metavar="NAME",
+    multiple=True,
+    help="Such as NDCG@20, or an import path. Repeatable.",
+)
+@click.option("--user-sample", type=float, metavar="X", help="The share of the users to use. [1]")
 @options.criteria
 @click.option("--seed", type=int, metavar="N", help="Of all random choices. [42]")
 @click.option("--repeats", type=int, metavar="N", help="Trainings of each cell. [1]")
@@ -97,7 +113,7 @@ def models() -> None:
 def _run(output: Path, settings: dict[str, Any]) -> None:
     from lkmnd.api import history_curve
 
-    _quieten_lenskit()
+    options.quieten_lenskit()
     try:
         _show(history_curve(output=output, **settings), output)
     except IncompleteStudyError as error:
@@ -106,23 +122,14 @@ def _run(output: Path, settings: dict[str, Any]) -> None:
 
 
 def _show(result: "StudyResult", folder: Path) -> None:
+    from lkmnd.analysis.sentences import cause_sentences, ranking_sentence
     from lkmnd.report.tables import verdict_table
     from lkmnd.report.terminal import plain_console, print_table
 
     console = plain_console()
     print_table(console, verdict_table(result))
-    for headline in result.headlines:
-        console.print(headline, end="\n\n", soft_wrap=not console.is_terminal)
-    console.print(f"Results are in {folder}.", soft_wrap=True)
-
-
-def _quieten_lenskit() -> None:
-    """LensKit would log every epoch of every cell, and a traceback for each model that fails."""
-    import structlog
-
-    if not structlog.is_configured():
-        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
-    elif not click.get_current_context().find_root().params.get("verbosity"):
-        logging.getLogger("lenskit").setLevel(logging.CRITICAL)
-    if "lenskit.logging" in sys.modules:  # its bars would fight ours for the terminal
-        sys.modules["lenskit.logging"].set_progress_impl(None)
+    tasks = result.model_ranking.groupby("task", sort=False)
+    winners = [ranking_sentence(rows) for _, rows in tasks if len(rows) > 1]
+    for sentence in (*result.headlines, *cause_sentences(result.causes), *winners):
+        console.print(sentence, end="\n\n", soft_wrap=not console.is_terminal)
+    console.print(f"Results are in {folder}; open {folder / 'report.html'}.", soft_wrap=True)

@@ -35,6 +35,10 @@ class Entities:
             ids, known = ids.cast(pa.int64()), known.cast(pa.int64())
         return pc.index_in(ids, known)
 
+    def numbers(self, ids: pa.Array) -> NDArray[np.int32]:
+        """The number of each id, or -1."""
+        return np.asarray(self.find(ids).fill_null(-1))
+
     def described_by(self, source: "Entities") -> Self:
         """These entities with the attributes that ``source`` has for their ids."""
         matched = source.take(source.find(self.ids))

@@ -1,14 +1,15 @@
 """The columnar log. It is sorted by time once, so that every window is a slice."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
+from lkmnd.data.tags import Tags
 
 SECOND = 10**9
 """Every time in lkmnd is a count of nanoseconds since 1970-01-01 UTC."""
@@ -39,6 +40,9 @@ class Events:
     ratings: NDArray[np.float32] | None
     source_rows: NDArray[np.int32]
     """Each row's position among the records of its source."""
+    source_size: int
+    """How many records the source has, valid or not."""
+    tags: Tags | None = None
     name: str = "data"
     notes: tuple[str, ...] = ()
     """What the reader assumed or left out."""
@@ -66,17 +70,19 @@ class Events:
             columns["rating"] = self.ratings[rows]
         return pd.DataFrame(columns | {"timestamp": self.times[rows].view("datetime64[ns]")})
 
+    def take(self, rows: Rows) -> Self:
+        """Some of the rows, under the same numbering."""
+        columns: dict[str, Any] = {
+            k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        return replace(self, **columns)
+
     def sorted(self) -> "Log":
         """The log of these events. Ties in time are ordered by content, never by position."""
         ties: list[NDArray[Any]] = [self.user_codes, self.item_codes]
         if self.ratings is not None:
             ties.append(self.ratings.view(np.uint32))
-        order = _sort_order(self.times, ties)
-        columns: dict[str, Any] = {
-            name: value[order] if isinstance(value, np.ndarray) else value
-            for name, value in vars(self).items()
-        }
-        return Log(**columns)
+        return Log(**vars(self.take(_sort_order(self.times, ties))))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,6 +99,21 @@ class Log(Events):
     def window(self, start: int, end: int) -> slice:
         """The rows in ``[start, end)``."""
         return slice(self.position(start), self.position(end))
+
+    def sample_users(self, share: float, seed: int) -> "Log":
+        """All the rows of a random share of the users."""
+        if share == 1:
+            return self
+        count = max(round(share * len(self.users)), 1)
+        chosen = np.random.default_rng(seed).permutation(len(self.users)) < count
+        log = self.take(np.flatnonzero(chosen[self.user_codes]))
+        users, user_codes = log.users.renumber(log.user_codes, chosen)
+        rated = np.bincount(log.item_codes, minlength=len(log.items)) > 0
+        items, item_codes = log.items.renumber(log.item_codes, rated)
+        notes = (*self.notes, f"a sample of {100 * share:g}% of the users")
+        return replace(
+            log, users=users, items=items, user_codes=user_codes, item_codes=item_codes, notes=notes
+        )
 
     def fingerprint(self) -> str:
         """A hash of the interactions, whatever their file format, row order or time unit."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,25 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys, group_rows
 
 _DTYPES = {"user_codes": np.int32, "item_codes": np.int32, "ratings": np.float32, "times": np.int64}
+
+
+class Lists(NamedTuple):
+    """List ``n`` is ``items[starts[n] : starts[n + 1]]``."""
+
+    starts: Longs
+    items: Codes
+
+    @classmethod
+    def of(cls, starts: Any, items: Any) -> "Lists":
+        """The one form that kernels are compiled for."""
+        return cls(frozen(starts, np.int64), frozen(items, np.int32))
+
+    def joined(self, other: "Lists") -> "Lists":
+        """Each list followed by the other's."""
+        items = np.insert(
+            self.items, np.repeat(self.starts[1:], np.diff(other.starts)), other.items
+        )
+        return Lists.of(self.starts + other.starts, items)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,16 +132,35 @@ class Matrix(Pairs):
         return np.diff(self.user_starts)
 
     @cached_property
+    def user_means(self) -> Floats:
+        """The mean rating of each user."""
+        sums = np.add.reduceat(self.require_ratings(), self.user_starts[:-1], dtype=np.float64)
+        return (sums / self.user_counts).astype(np.float32)
+
+    @cached_property
     def item_counts(self) -> Longs:
         """The number of rows of each item."""
         return count_keys(self.item_codes, len(self.items))
 
-    def item_lists(self, **fields: Any) -> pa.Table:
-        """A list of items for each user, laid out as ``ItemListCollection`` saves and loads it."""
-        columns = {"item_id": self.items.ids.take(self.item_codes), **fields}
-        rows = pa.StructArray.from_arrays(list(columns.values()), list(columns))
-        lists = pa.ListArray.from_arrays(self.user_starts.astype(np.int32), rows)
+    def lists_for(self, users: Entities, items: Entities) -> Lists:
+        """The items of each of some users, by their numbers in ``items``, or -1."""
+        numbers = self.users.numbers(users.ids)
+        counts = np.append(self.user_counts, 0)[numbers]
+        starts = np.append(0, np.cumsum(counts))
+        rows = np.arange(starts[-1]) + np.repeat(self.user_starts[numbers] - starts[:-1], counts)
+        return Lists.of(starts, items.numbers(self.items.ids)[self.item_codes[rows]])
+
+    def user_table(self, starts: Longs, fields: dict[str, Any]) -> pa.Table:
+        """A list of rows for each user, laid out as ``ItemListCollection`` saves and loads it."""
+        rows = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+        lists = pa.ListArray.from_arrays(starts.astype(np.int32), rows)
         return pa.table({"user_id": self.users.ids, "items": lists})
+
+    def item_lists(self, **fields: Any) -> pa.Table:
+        """Each user's items, with a value of each field for each row."""
+        return self.user_table(
+            self.user_starts, {"item_id": self.items.ids.take(self.item_codes), **fields}
+        )
 
     def test_lists(self) -> pa.Table:
         """:meth:`item_lists` with the ratings and times that the matrix has."""

@@ -136,6 +136,7 @@ def generate_log(
         times=_START + (moments * (form.days * DAY // form.tick)).astype(np.int64) * form.tick,
         ratings=ratings,
         source_rows=np.arange(n_ratings, dtype=np.int32),
+        source_size=n_ratings,
         name=f"generated ({shape} shape)",
     ).sorted()
     planted = (user_biases, item_biases, user_factors, item_factors, user_drifts)

@@ -21,7 +21,7 @@ class Measurement:
     """How one trained model did."""
 
     users: pa.Table
-    """``user_id``, ``population``, ``n_test``, ``n_fallback``, and a column for each metric."""
+    """``user_id``, ``population``, ``n_test``, ``n_fallback``, ``n_history`` and the metrics."""
     summary: dict[str, float]
     outputs: pa.Table | None
     """Its predictions or recommendations."""
@@ -41,10 +41,6 @@ class Exam(ABC):
     def measure(self, route: Route, *, keep_outputs: bool) -> Measurement:
         """Test a trained model."""
 
-    def _in_log(self, matrix: Matrix) -> NDArray[np.int32]:
-        """The log's number of each user of a matrix."""
-        return np.asarray(self.log.users.find(matrix.users.ids))
-
     def _measurement(
         self,
         metrics: dict[str, Values],
@@ -53,12 +49,14 @@ class Exam(ABC):
         **summary: float,
     ) -> Measurement:
         n_test = self.test.user_counts
-        returning = (self._past_counts[self._in_log(self.test)] > 0).astype(np.int8)
+        n_history = self._past_counts[self.log.users.numbers(self.test.users.ids)]
+        returning = (n_history > 0).astype(np.int8)
         users = {
             "user_id": self.test.users.ids,
             "population": pa.DictionaryArray.from_arrays(returning, ["new", "returning"]),
             "n_test": n_test.astype(np.int32),
             "n_fallback": n_fallback.astype(np.int32),
+            "n_history": n_history.astype(np.int32),
         }
         summary |= {"test_ratings": len(self.test)}
         summary |= {"fallback_share": float(n_fallback.sum() / len(self.test))}

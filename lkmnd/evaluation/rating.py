@@ -1,5 +1,7 @@
 """Measuring rating prediction."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lkmnd.data.log import Log
@@ -20,7 +22,7 @@ class RatingExam(Exam):
 
     def measure(self, route: Route, *, keep_outputs: bool) -> Measurement:
         test, window = self.test, route.window
-        scores, filled = route.predict(test.blinded())
+        scores, filled = route.predict(replace(test.blinded(), items=window.described(test.items)))
         if (missing := ~np.isfinite(scores)).any():
             users = window.numbers("user", test.users)[test.user_codes[missing]]
             items = window.numbers("item", test.items)[test.item_codes[missing]]

@@ -2,14 +2,16 @@
 The ways in which the harness reaches a model.
 
 lkmnd's models are called on arrays. Other components are called once for each user, and pipelines
-are run by LensKit. Tests hold the three equal.
+are run by LensKit. Tests hold the routes equal.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
-from lenskit.basic import BiasScorer
+from lenskit.basic import TopNRanker
 from lenskit.data import ItemList, RecQuery
 from lenskit.pipeline import Component, Pipeline
 from lenskit.pipeline.components import component_inputs
@@ -17,12 +19,13 @@ from lenskit.training import Trainable, TrainingOptions
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
-from lkmnd.data.matrix import Pairs
-from lkmnd.errors import ModelError
+from lkmnd.data.matrix import Lists, Pairs
 from lkmnd.evaluation.window import Window
 from lkmnd.kernels import Floats
-from lkmnd.models.base import ArrayScorer
-from lkmnd.models.choice import Recommender
+from lkmnd.models.base import ArrayScorer, Block
+from lkmnd.models.queries import scores_of
+
+_RESERVED = ("rating", "timestamp", "score", "scores", "rank", "ordered", "source", "vocabulary")
 
 
 class Predictions(NamedTuple):
@@ -31,6 +34,27 @@ class Predictions(NamedTuple):
     scores: Floats
     filled: NDArray[np.bool_] | bool = False
     """The scores that a pipeline's own fallback gave."""
+
+
+class Request(NamedTuple):
+    """Whom to recommend to, and from what."""
+
+    users: Entities
+    items: Entities
+    time: int
+    length: int
+    hidden: Lists
+    """The items that each user's list must not have."""
+
+
+class Ranker(NamedTuple):
+    """Scores the items of a request."""
+
+    block: Block
+    threaded: bool = True
+    """Whether threads may call it at once."""
+    whole: bool = True
+    """Whether it scores all items, and not only those of the list."""
 
 
 class Route(ABC):
@@ -47,6 +71,10 @@ class Route(ABC):
     def predict(self, pairs: Pairs) -> Predictions:
         """Predict the ratings of pairs that are ordered by user."""
 
+    @abstractmethod
+    def ranker(self, request: Request) -> Ranker:
+        """Get ready to rank."""
+
 
 class ArrayRoute(Route):
     model: ArrayScorer
@@ -56,6 +84,9 @@ class ArrayRoute(Route):
 
     def predict(self, pairs: Pairs) -> Predictions:
         return Predictions(self.model.score_batch(pairs))
+
+    def ranker(self, request: Request) -> Ranker:
+        return Ranker(self.model.score_grid(request.users, request.items, request.time))
 
 
 class ComponentRoute(Route):
@@ -85,76 +116,69 @@ class ComponentRoute(Route):
             scores[rows], filled[rows] = self._predict(self._query(user_id, numbers[user]), items)
         return Predictions(scores, filled)
 
+    def ranker(self, request: Request) -> Ranker:
+        items = _item_list(request.items, slice(None))
+        return self._user_by_user(request, lambda query, _: self._score(query, items))
+
+    def _user_by_user(self, request: Request, score: Callable[[RecQuery, int], Floats]) -> Ranker:
+        ids, numbers = request.users.ids.to_pylist(), self.window.numbers("user", request.users)
+        now = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=request.time // 1000)
+
+        def row(user: int) -> Floats:
+            query = self._query(ids[user], numbers[user])
+            query.query_time = now
+            return score(query, user)
+
+        return Ranker(lambda first, last: np.stack([*map(row, range(first, last))]), threaded=False)
+
     def _query(self, user_id: int | str, number: int) -> RecQuery:
         return self.window.query(user_id, number, self.dataset)
 
     def _predict(self, query: RecQuery, items: ItemList) -> Predictions:
-        scored = (
-            self.model(query=query, items=items) if self._asks_query else self.model(items=items)
-        )
-        return Predictions(_scores_of(items, scored))
+        return Predictions(self._score(query, items))
 
-
-class BiasRoute(ComponentRoute):
-    """LensKit's bias model, read off its arrays."""
-
-    def predict(self, pairs: Pairs) -> Predictions:
-        users, items = self._terms(pairs.users, pairs.items)
-        return Predictions(items[pairs.item_codes] + users[pairs.user_codes])
-
-    def _terms(self, users: Entities, items: Entities) -> tuple[Floats, Floats]:
-        def biases(kind: str, learned: Floats | None, entities: Entities) -> Floats:
-            if learned is None:
-                return np.zeros(len(entities), np.float32)
-            return np.append(learned, np.float32(0))[self.window.numbers(kind, entities)]
-
-        model = self.model.model
-        of_items = np.float32(model.global_bias) + biases("item", model.item_biases, items)
-        return biases("user", model.user_biases, users), of_items
+    def _score(self, query: RecQuery, items: ItemList) -> Floats:
+        asked = {"query": query} if self._asks_query else {}
+        return scores_of(items, self.model(items=items, **asked))
 
 
 class PipelineRoute(ComponentRoute):
+    """Ranks by the scores that a plain ranker would sort, and otherwise takes the list as it is."""
+
     model: Pipeline
+
+    def ranker(self, request: Request) -> Ranker:
+        last = self.model.node("recommender")
+        if type(self.model.component(last)) is TopNRanker:
+            self._scorer = self.model.node_input_connections(last)["items"]
+            return super().ranker(request)
+        items, (starts, hidden) = _item_list(request.items, slice(None)), request.hidden
+
+        def recommend(query: RecQuery, user: int) -> Floats:
+            allowed = np.delete(np.arange(len(items)), hidden[starts[user] : starts[user + 1]])
+            np.random.default_rng(user).shuffle(allowed)  # so that its ties favour no one
+            listed: Any = self.model.run(last, query=query, items=items[allowed], n=request.length)
+            return scores_of(items, ItemList(listed, scores=np.arange(len(listed), 0.0, -1)))
+
+        return self._user_by_user(request, recommend)._replace(whole=False)
 
     def _query(self, user_id: int | str, number: int) -> RecQuery:
         return RecQuery(user_id=user_id)  # a new one each time, since the history lookup alters it
 
     def _predict(self, query: RecQuery, items: ItemList) -> Predictions:
         state = self.model.run_all("rating-predictor", query=query, items=items)
-        scores = _scores_of(items, state["rating-predictor"])
+        scores = scores_of(items, state["rating-predictor"])
         if "fallback-predictor" in state and "scorer" in state:
-            return Predictions(scores, np.isnan(_scores_of(items, state["scorer"])))
+            return Predictions(scores, np.isnan(scores_of(items, state["scorer"])))
         return Predictions(scores)
 
-
-def route_to(model: Recommender, window: Window) -> Route:
-    """The fastest route that gives what the model itself would."""
-    if isinstance(model, Pipeline):
-        return PipelineRoute(model, window)
-    if isinstance(model, ArrayScorer) and model.is_direct():
-        return ArrayRoute(model, window)
-    return (BiasRoute if type(model) is BiasScorer else ComponentRoute)(model, window)
+    def _score(self, query: RecQuery, items: ItemList) -> Floats:
+        return scores_of(items, self.model.run(self._scorer, query=query, items=items))
 
 
 def _item_list(items: Entities, rows: slice, **fields: Any) -> ItemList:
-    """Some items, with their static attributes as fields."""
+    """Some items, with their attributes as fields."""
     attributes = {
         name: values[rows] for name, values in items.attributes.items() if name not in _RESERVED
     }
     return ItemList(item_ids=items.ids[rows], **attributes, **fields)
-
-
-_RESERVED = ("rating", "timestamp", "score", "scores", "rank", "ordered", "source", "vocabulary")
-
-
-def _scores_of(asked: ItemList, answer: Any) -> Floats:
-    """The score of each item asked for, whatever the answer leaves out or reorders."""
-    if not isinstance(answer, ItemList):
-        raise ModelError(f"the model returned {type(answer).__name__}, not an ItemList")
-    if (scores := answer.scores()) is None or not len(answer):
-        return np.full(len(asked), np.nan, np.float32)
-    wanted, given = asked.ids(format="arrow"), answer.ids(format="arrow")
-    if wanted.equals(given):
-        return np.asarray(scores, np.float32)
-    places = Entities(given).find(wanted).fill_null(-1).to_numpy()
-    return np.append(scores, np.nan).astype(np.float32)[places]

@@ -1,5 +1,6 @@
 """The training data of a cell, in each form that some model needs."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ from lenskit.data import Dataset, ItemList, RecQuery
 
 from lkmnd.data.datasets import to_dataset
 from lkmnd.data.entities import Entities
+from lkmnd.data.log import Log, Rows
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.models.biases import Biases, damped_biases
@@ -20,8 +22,14 @@ FALLBACK_DAMPING = 5.0
 class Window:
     """The rows that a policy kept. Models that train on the same rows share one."""
 
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
+    def __init__(self, log: Log, rows: Rows, period: tuple[int, int]) -> None:
+        self._tags, self._period = log.tags, period
+        matrix = Matrix.from_log(log, rows)
+        self.matrix = replace(matrix, items=self.described(matrix.items))
+
+    def described(self, items: Entities) -> Entities:
+        """Some items, with the tags that were given in the window's period."""
+        return items if self._tags is None else self._tags.describe(items, *self._period)
 
     def dataset(self) -> Dataset:
         """The rows as a LensKit data set. Each model gets its own, since some alter theirs."""
@@ -30,7 +38,7 @@ class Window:
     def numbers(self, kind: str, entities: Entities) -> Codes:
         """The number that each ``"user"`` or ``"item"`` has in the window, or ``UNKNOWN``."""
         own = self.matrix.users if kind == "user" else self.matrix.items
-        return frozen(own.find(entities.ids).fill_null(UNKNOWN), np.int32)
+        return frozen(own.numbers(entities.ids), np.int32)
 
     def query(self, user_id: int | str, number: int, dataset: Dataset) -> RecQuery:
         """A user's query with their history, as LensKit's history lookup would make it."""
@@ -38,7 +46,9 @@ class Window:
             return RecQuery(user_id=user_id)
         matrix = self.matrix
         rows = slice(*matrix.user_starts[number : number + 2])
-        fields: dict[str, Any] = {} if matrix.ratings is None else {"rating": matrix.ratings[rows].copy()}
+        fields: dict[str, Any] = (
+            {} if matrix.ratings is None else {"rating": matrix.ratings[rows].copy()}
+        )
         if matrix.times is not None:
             fields["timestamp"] = matrix.times[rows].astype("datetime64[ns]")
         history = ItemList(

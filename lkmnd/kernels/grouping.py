@@ -31,7 +31,9 @@ def number_pairs(keys: Codes, n_keys: int, values: Codes) -> tuple[Longs, Codes,
     """
     keys, values = frozen(keys, np.int32), frozen(values, np.int32)
     starts, codes = np.zeros(n_keys + 1, np.int64), np.empty(len(keys), np.int32)
-    distinct = _number_pairs(keys, values, *group_rows(values, int(values.max()) + 1), starts, codes)
+    distinct = _number_pairs(
+        keys, values, *group_rows(values, int(values.max()) + 1), starts, codes
+    )
     return frozen(starts, np.int64), frozen(distinct, np.int32), frozen(codes, np.int32)
 
 

@@ -11,7 +11,7 @@ def move_largest_first(keys: Longs, count: int) -> int:
     """
     Reorder distinct keys so that the ``count`` largest come first, and return the least of those.
 
-    This is quickselect. Its partition does not branch on the keys, since no branch could be foreseen.
+    This is quickselect. Its partition has no branch, since none could be foreseen.
     """
     low, high = 0, len(keys)
     while high - low > 1:
@@ -26,5 +26,9 @@ def move_largest_first(keys: Longs, count: int) -> int:
         keys[split] = pivot
         if np.intp(split) == count - 1:
             break
-        low, high = (int(np.intp(split)) + 1, high) if np.intp(split) < count else (low, int(np.intp(split)))
+        low, high = (
+            (int(np.intp(split)) + 1, high)
+            if np.intp(split) < count
+            else (low, int(np.intp(split)))
+        )
     return int(keys[count - 1])

@@ -9,12 +9,14 @@ when LensKit calls a component from several threads.
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 _limit: ContextVar[int | None] = ContextVar("lkmnd_threads", default=None)
 
@@ -34,6 +36,16 @@ def use_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+def single_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS to the thread that calls it, while our own threads have the cores."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @cache

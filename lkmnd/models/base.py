@@ -1,6 +1,7 @@
 """What every lkmnd component shares: LensKit's interface as a thin layer over arrays."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from lenskit.training import ModelTrainer, Trainable, TrainingOptions, UsesTrain
 from numpy.typing import ArrayLike
 
 from lkmnd.data.datasets import dataset_matrix
+from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.errors import InputError, ModelError
 from lkmnd.kernels import Codes, Floats, frozen
@@ -20,7 +22,24 @@ MODEL_FORMAT = 1
 """The version of the state that a pickled component holds."""
 
 
-class ArrayScorer(Component[ItemList], Trainable):
+type Block = Callable[[int, int], Floats]
+"""From a range of users to their scores, a row for each user and a column for each item."""
+
+
+class Stored(Component[ItemList]):
+    """A component whose pickled state has a version."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"config": self.dump_config(), "format": MODEL_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("format")) > MODEL_FORMAT:
+            raise InputError(f"this model was saved in format {version}; upgrade lkmnd to load it")
+        vars(self).update(state, config=self.validate_config(state["config"]))
+
+
+class ArrayScorer(Stored, Trainable):
     """
     A scorer that trains on a :class:`~lkmnd.data.matrix.Matrix` and scores many pairs at once.
 
@@ -76,6 +95,22 @@ class ArrayScorer(Component[ItemList], Trainable):
         """The score of ``item_ids[n]`` for ``user_ids[n]``, at ``times[n]`` if time matters."""
         return self.score_batch(make_pairs(user_ids, item_ids, times))
 
+    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
+        """What scores every item for some of the users, at one time. Threads may share it."""
+
+        def block(first: int, last: int) -> Floats:
+            codes = np.indices((last - first, len(items)), np.int32).reshape(2, -1)
+            pairs = Pairs(
+                users=users.take(np.arange(first, last)),
+                items=items,
+                user_codes=codes[0],
+                item_codes=codes[1],
+                times=np.full(codes.shape[1], time) if self.uses_time else None,
+            )
+            return self.score_batch(pairs).reshape(last - first, -1)
+
+        return block
+
     def _adopt(self, matrix: Matrix) -> None:
         """Take over the matrix's numbering, which marks the model as trained."""
         self.users = Vocabulary(matrix.users.ids, "user", reorder=False)
@@ -100,15 +135,6 @@ class ArrayScorer(Component[ItemList], Trainable):
         users = numbers_in(self.users, pairs.users.ids)[pairs.user_codes]
         items = numbers_in(self.items, pairs.items.ids)[pairs.item_codes]
         return frozen(users, np.int32), frozen(items, np.int32)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"config": self.dump_config(), "format": MODEL_FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("format")) > MODEL_FORMAT:
-            raise InputError(f"this model was saved in format {version}; upgrade lkmnd to load it")
-        vars(self).update(state, config=self.validate_config(state["config"]))
 
 
 class EpochScorer(UsesTrainer[ItemList], ArrayScorer):

@@ -17,18 +17,25 @@ class Biases(NamedTuple):
     items: Floats
 
 
-def damped_biases(matrix: Matrix, values: Floats, mean: float, damping: float) -> Biases:
-    """LensKit's bias model: item means, then user means of what is left, both shrunk to 0."""
+def damped_biases(
+    matrix: Matrix, values: Floats, mean: float, damping: float, rounds: int = 1
+) -> Biases:
+    """
+    Item means, then user means of what is left, both shrunk to 0.
+
+    One round is LensKit's bias model. Further rounds approach the least-squares fit.
+    """
     values, users, items = frozen(values, np.float32), matrix.user_codes, matrix.item_codes
     biases = Biases(
         mean,
         np.zeros(len(matrix.users) + 1, np.float32),
         np.zeros(len(matrix.items) + 1, np.float32),
     )
-    sums = _residual_sums(values, mean, items, len(matrix.items), users, biases.users)
-    biases.items[:-1] = sums / (matrix.item_counts + damping)
-    sums = _residual_sums(values, mean, users, len(matrix.users), items, biases.items)
-    biases.users[:-1] = sums / (matrix.user_counts + damping)
+    for _ in range(rounds):
+        sums = _residual_sums(values, mean, items, len(matrix.items), users, biases.users)
+        biases.items[:-1] = sums / (matrix.item_counts + damping)
+        sums = _residual_sums(values, mean, users, len(matrix.users), items, biases.items)
+        biases.users[:-1] = sums / (matrix.user_counts + damping)
     return biases
 
 

@@ -21,6 +21,8 @@ from lkmnd.kernels.threads import run_parts
 
 _BLOCK_ROWS = 40_000
 """Enough work to be worth handing to a thread, on few enough users and items to stay in cache."""
+_GROUP_ITEMS = 50
+"""A group must stand for the catalogue, since BPR draws its negatives from one."""
 
 
 class Grid:
@@ -31,14 +33,13 @@ class Grid:
     """
 
     def __init__(self, matrix: Matrix, columns: list[NDArray[Any]], rng: np.random.Generator):
-        self.size = size = min(2 * round(sqrt(len(matrix) / _BLOCK_ROWS) / 2), 64) or 1
+        size = min(sqrt(len(matrix) / _BLOCK_ROWS), len(matrix.items) / _GROUP_ITEMS, 64)
+        self.size = size = 2 * round(size / 2) or 1
         self.records = np.empty((len(matrix), 2 + len(columns)), np.int32)
         self._rng = rng
 
-        user_groups, item_groups = (
-            frozen(rng.permutation(len(entities)) % size, np.int32)
-            for entities in (matrix.users, matrix.items)
-        )
+        user_groups = frozen(rng.permutation(len(matrix.users)) % size, np.int32)
+        self.item_groups = item_groups = _deal_evenly(matrix.item_counts, size, rng)
         group_starts, members = group_rows(user_groups, size)
         group_sizes = np.bincount(user_groups, matrix.user_counts, size).astype(np.int64)
         self._starts = np.empty((size, size + 1), np.int64)
@@ -57,19 +58,25 @@ class Grid:
 
         run_parts(arrange, size)
 
-    def sweep(self, update: Callable[[Codes], float]) -> float:
-        """Call ``update`` on the records of every block, and add up what it returns."""
+    def block(self, row: int, column: int) -> Codes:
+        """The records of one group of users and one group of items."""
+        return self.records[self._starts[row, column] : self._starts[row, column + 1]]
+
+    def sweep(self, update: Callable[[int, int], float]) -> float:
+        """Call ``update(row, column)`` for every block, and add up what it returns."""
 
         def diagonal(shift: int) -> list[float]:
-            def block(row: int) -> float:
-                column = (row + shift) % self.size
-                return update(
-                    self.records[self._starts[row, column] : self._starts[row, column + 1]]
-                )
-
-            return run_parts(block, self.size)
+            return run_parts(lambda row: update(row, (row + shift) % self.size), self.size)
 
         return sum(sum(diagonal(shift)) for shift in self._rng.permutation(self.size).tolist())
+
+
+def _deal_evenly(counts: Longs, size: int, rng: np.random.Generator) -> Codes:
+    """Groups that are alike: of every ``size`` neighbours in popularity, each group gets one."""
+    hands = rng.permuted(np.tile(np.arange(size), (len(counts) // size + 1, 1)), axis=1)
+    groups = np.empty(len(counts), np.int32)
+    groups[np.argsort(-counts, kind="stable")] = hands.ravel()[: len(counts)]
+    return frozen(groups, np.int32)
 
 
 @kernel

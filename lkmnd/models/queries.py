@@ -13,7 +13,7 @@ from lkmnd.data.log import SECOND
 from lkmnd.data.matrix import Pairs
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.times import LAST_SECOND, epoch_unit, parse_times
-from lkmnd.errors import InputError
+from lkmnd.errors import InputError, ModelError
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 
 UNKNOWN = -1
@@ -41,7 +41,7 @@ def numbers_in(vocabulary: Vocabulary, ids: pa.Array) -> Codes:
     known = vocabulary.id_array()
     if ids.type == known.type:
         return frozen(vocabulary.numbers(ids, missing="negative"), np.int32)
-    return frozen(Entities(known).find(ids).fill_null(UNKNOWN), np.int32)
+    return frozen(Entities(known).numbers(ids), np.int32)
 
 
 def item_numbers(vocabulary: Vocabulary, items: ItemList) -> Codes:
@@ -80,6 +80,19 @@ def listed_times(items: ItemList, query: RecQuery | None = None) -> Longs:
         return np.full(len(items), default, np.int64)
     times = _nanoseconds(given)
     return np.where(times == NO_TIME, default, times)
+
+
+def scores_of(asked: ItemList, answer: Any) -> Floats:
+    """The score of each item asked for, whatever the answer leaves out or reorders."""
+    if not isinstance(answer, ItemList):
+        raise ModelError(f"the model returned {type(answer).__name__}, not an ItemList")
+    if (scores := answer.scores()) is None or not len(answer):
+        return np.full(len(asked), np.nan, np.float32)
+    wanted, given = asked.ids(format="arrow"), answer.ids(format="arrow")
+    if wanted.equals(given):
+        return np.asarray(scores, np.float32)
+    places = Entities(given).numbers(wanted)
+    return np.append(scores, np.nan).astype(np.float32)[places]
 
 
 def make_pairs(user_ids: ArrayLike, item_ids: ArrayLike, times: ArrayLike | None) -> Pairs:

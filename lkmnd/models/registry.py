@@ -9,6 +9,8 @@ type Task = Literal["rating", "topn"]
 BOTH: tuple[Task, ...] = ("rating", "topn")
 RANKING: tuple[Task, ...] = ("topn",)
 
+_FLEXMF = "lenskit.flexmf:FlexMFImplicitScorer"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -24,11 +26,21 @@ class Entry:
     needs_ratings: bool = True
 
 
+def _ranker(path: str, about: str, **settings: Any) -> Entry:
+    return Entry(path, about, RANKING, settings, needs_ratings=False)
+
+
 MODELS = {
     "bmf": Entry("lkmnd:BiasedSGDScorer", "Biased matrix factorization by SGD"),
     "time-mf": Entry("lkmnd:TimeAwareMFScorer", "Matrix factorization with temporal effects"),
     "fm-mcmc": Entry("lkmnd:BayesianFMScorer", "Bayesian factorization machine"),
-    "hybrid-knn": Entry("lkmnd:HybridItemKNNScorer", "Item KNN with a hybrid similarity", needs_ratings=False),
+    "hybrid-knn": Entry(
+        "lkmnd:HybridItemKNNScorer", "Item KNN with a hybrid similarity", needs_ratings=False
+    ),
+    "bpr": _ranker("lkmnd:BPRScorer", "Bayesian personalized ranking"),
+    "plsa": _ranker("lkmnd:PLSAScorer", "Probabilistic latent semantic analysis"),
+    "lda": _ranker("lkmnd:LDAScorer", "Latent Dirichlet allocation"),
+    "tfidf": _ranker("lkmnd:TFIDFScorer", "Content-based, on item text, genres and tags"),
     "bias": Entry("lenskit.basic:BiasScorer", "Damped user and item means", BOTH, {"damping": 5}),
     "als-biased": Entry("lenskit.als:BiasedMFScorer", "Biased matrix factorization by ALS"),
     "iknn-explicit": Entry("lenskit.knn:ItemKNNScorer", "Item KNN on ratings"),
@@ -37,6 +49,19 @@ MODELS = {
         "lenskit.flexmf:FlexMFExplicitScorer", "Matrix factorization, PyTorch"
     ),
     "svd": Entry("lenskit.sklearn.svd:BiasedSVDScorer", "Truncated SVD of the bias residuals"),
+    "popular": _ranker("lenskit.basic:PopScorer", "The most popular items", score="count"),
+    "als-implicit": _ranker("lenskit.als:ImplicitMFScorer", "Implicit matrix factorization by ALS"),
+    "iknn-implicit": _ranker(
+        "lenskit.knn:ItemKNNScorer", "Item KNN on interactions", feedback="implicit"
+    ),
+    "uknn-implicit": _ranker(
+        "lenskit.knn:UserKNNScorer", "User KNN on interactions", feedback="implicit"
+    ),
+    "slim": _ranker("lenskit.knn:SLIMScorer", "Sparse linear item model"),
+    "ease": _ranker("lenskit.knn:EASEScorer", "Dense linear item model"),
+    "flexmf-bpr": _ranker(_FLEXMF, "FlexMF with the pairwise loss", preset="bpr"),
+    "flexmf-logistic": _ranker(_FLEXMF, "FlexMF with the logistic loss"),
+    "flexmf-warp": _ranker(_FLEXMF, "FlexMF with the WARP loss", preset="warp"),
 }
 
 

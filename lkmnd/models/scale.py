@@ -52,7 +52,9 @@ class Scale(NamedTuple):
 
     def restore(self, scores: Floats) -> Floats:
         """Standard scores on the scale of the ratings."""
-        return scores * np.float32(self.spread) + np.float32(self.mean)
+        ratings = scores * np.float32(self.spread)
+        ratings += np.float32(self.mean)
+        return ratings
 
 
 def mean_and_spread(ratings: Floats) -> tuple[float, float]:

@@ -1,9 +1,13 @@
 """Tables for people to read: short headings, and cells that are already text."""
 
+from typing import TYPE_CHECKING, Any
+
 import pandas as pd
 
-from lkmnd.results.storage import Results
 from lkmnd.results.tables import SERIES, series_label
+
+if TYPE_CHECKING:
+    from lkmnd.analysis.findings import Findings
 
 
 def labels(table: pd.DataFrame) -> list[str]:
@@ -11,21 +15,86 @@ def labels(table: pd.DataFrame) -> list[str]:
     return list(map(series_label, table["model"], table["variant"]))
 
 
-def verdict_table(results: Results) -> pd.DataFrame:
+def written(values: pd.Series, form: str) -> pd.Series:
+    """Numbers in a format, with nothing for a missing one."""
+    return pd.Series(
+        ["" if pd.isna(value) else format(value, form) for value in values], values.index
+    )
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether a column of text is aligned to the right."""
+    return bool(column.astype(str).str.fullmatch(r"[-+]?[\d,.]*[%x]?|all").all())
+
+
+def verdict_table(found: "Findings") -> pd.DataFrame:
     """The verdicts for all users and for returning users, which make up the headline."""
-    verdicts = results.verdicts[results.verdicts["population"].isin(["all", "returning"])]
+    verdicts = found.verdicts[found.verdicts["population"].isin(["all", "returning"])]
     keys = [*SERIES, "population", "metric"]
-    rows = verdicts.merge(results.curves.groupby(keys)["value"].last(), "left", keys)
-    table = pd.DataFrame({"model": labels(rows)})
-    if set(rows["policy"]) != {"recent"}:
-        table["policy"] = rows["policy"]
-    table["users"] = rows["population"]
-    values = rows["value"].map("{:.4f}".format, na_action="ignore").fillna("")
+    rows = verdicts.merge(found.curves.groupby(keys)["value"].last(), "left", keys)
+    return _about(rows).assign(
+        users=rows["population"],
+        **_values(rows),
+        **{"levels off": rows["estimated_history"]},
+        confirmed=rows["sufficient_history"].where(rows["status"] == "saturated", ""),
+        status=rows["status"],
+    )
+
+
+def ranking_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the model ranking."""
+    columns = {
+        "history": rows["history"],
+        "data kept": written(rows["data_share"], ".0%"),
+        **_values(rows),
+        "gap": written(rows["gap"], "z.2%"),
+        "for returning users": written(rows["returning_gap"], "z.2%"),
+        "seconds": written(rows["train_time"], ",.2f"),
+        "confirmed": rows["confirmed"]
+        .map({True: "yes", False: "no"})
+        .where(rows["rank"].notna(), ""),
+    }
+    return pd.concat(
+        [written(rows["rank"], "d").rename("rank"), _about(rows).assign(**columns)], axis=1
+    )
+
+
+def cause_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the causes."""
+    parts = {
+        name: written(rows[name], "+z.2%") for name in ("loss", "volume", "departed", "recency")
+    }
+    named = {"model": labels(rows), "users": rows["population"], "history": rows["history"]}
+    return pd.DataFrame(named | parts | {"cause": rows["cause"]})
+
+
+def burden_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of who pays."""
+    columns = {
+        "history": rows["history"] + rows["confirmed"].map({True: "", False: " (estimate)"}),
+        "earlier rows": rows["activity"].replace("all", "any"),
+        "users": written(rows["n_users"], ","),
+        "loss": written(rows["loss"], "+z.2%"),
+        "worse off": written(rows["worse_off"], ".0%"),
+    }
+    if rows["worse_off_by_seed"].notna().any():
+        columns["by a new seed"] = written(rows["worse_off_by_seed"], ".0%")
+    return _about(rows).assign(**columns)
+
+
+def settings_table(settings: dict[str, Any], heading: str = "setting") -> pd.DataFrame:
+    """Names and values."""
+    values = [", ".join(map(str, v)) if isinstance(v, list) else str(v) for v in settings.values()]
+    return pd.DataFrame({heading: list(settings), "value": values})
+
+
+def _about(rows: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame({"model": labels(rows)}, rows.index)
+    return table if set(rows["policy"]) == {"recent"} else table.assign(policy=rows["policy"])
+
+
+def _values(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    values = written(rows["value"], ".4f")
     if rows["metric"].nunique() == 1:
-        table[rows["metric"][0]] = values
-    else:
-        table["value"] = rows["metric"] + " " + values
-    table["levels off"] = rows["estimated_history"]
-    table["confirmed"] = rows["sufficient_history"].where(rows["status"] == "saturated", "")
-    table["status"] = rows["status"]
-    return table
+        return {rows["metric"].iloc[0]: values}
+    return {"metric": rows["metric"], "value": values}

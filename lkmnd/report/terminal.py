@@ -6,6 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from lkmnd.report.tables import is_numeric
+
 _STYLES = {"saturated": "green", "not-saturated": "red", "inconclusive": "yellow"}
 
 
@@ -18,8 +20,9 @@ def print_table(console: Console, frame: pd.DataFrame) -> None:
     """Print a table whose cells are already text."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name in frame.columns:
-        numeric = frame[name].astype(str).str.fullmatch(r"[-+]?[\d,.]*%?").all()
-        table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+        table.add_column(
+            Text(name), justify="right" if is_numeric(frame[name]) else "left", overflow="fold"
+        )
     for row in frame.astype(str).itertuples(index=False):
         table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
     console.print(table)

@@ -16,6 +16,7 @@ from lkmnd.results.tables import (
     CELL_KEYS,
     CURVE_COLUMNS,
     SUMMARY_COLUMNS,
+    USER_COLUMNS,
     VERDICT_COLUMNS,
     Measurements,
     read_csv,
@@ -73,7 +74,7 @@ def read_results(path: str | os.PathLike[str]) -> Results:
     errors = folder.file(_ERRORS)
     return Results(
         study=study,
-        user_metrics=read(_USER_METRICS, pd.read_parquet, CELL_KEYS),
+        user_metrics=read(_USER_METRICS, pd.read_parquet, [*CELL_KEYS, *USER_COLUMNS]),
         outputs={
             name: folder.file(name)
             for name in files

@@ -10,6 +10,7 @@ import pyarrow as pa
 SERIES = ["model", "variant", "task", "policy"]
 """What one curve and its verdict are for."""
 CELL_KEYS = ["model", "variant", "task", "split", "part", "policy", "fold", "history", "repeat"]
+USER_COLUMNS = ["user_id", "population", "n_test", "n_fallback", "n_history"]
 SUMMARY_COLUMNS = [
     *CELL_KEYS,
     *"train_start test_start test_end train_ratings test_ratings fallback_share".split(),

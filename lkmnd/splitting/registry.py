@@ -1,10 +1,19 @@
 """The splitters that can be named."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError, LkmndError, unknown
 from lkmnd.plugins import load_plugin, plugins
+from lkmnd.splitting.cutoffs import (
+    cutoffs_at,
+    given_cutoffs,
+    names_cutoffs,
+    parse_fractions,
+    quantiles,
+    round_cutoffs,
+)
 from lkmnd.splitting.folds import MAX_SEGMENTS, Fold, Times, check_folds
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.sliding import calendar_periods, equal_counts, equal_durations
@@ -12,11 +21,23 @@ from lkmnd.splitting.sliding import calendar_periods, equal_counts, equal_durati
 type Splitter = Callable[[Times, int, int], Sequence[Fold]]
 """From a log's sorted times and the numbers of segments and folds, to the folds."""
 
-SPLITTERS: dict[str, Splitter] = {"sliding": equal_counts, "equal-duration": equal_durations}
+
+def _global(times: Times, segments: int, folds: int) -> list[Fold]:
+    """The test and the tuning part of 70/15/15, with every user tested."""
+    shares = parse_fractions("70/15/15")
+    cuts = round_cutoffs(times, quantiles(times, shares), shares, None)[1]
+    return cutoffs_at(cuts, 0).folds(times, segments)[:folds]
+
+
+SPLITTERS: dict[str, Splitter] = {
+    "sliding": equal_counts,
+    "equal-duration": equal_durations,
+    "global": _global,
+}
 
 
 def make_folds(
-    log: Log, split: str | Splitter, segments: int, folds: int, test_period: str | None = None
+    log: Log, split: Any, segments: int, folds: int, test_period: str | None = None
 ) -> list[Fold]:
     """The checked folds of a log, newest first."""
     if not (2 <= segments <= MAX_SEGMENTS and 1 <= folds < MAX_SEGMENTS):
@@ -30,6 +51,8 @@ def make_folds(
         if split != "sliding":
             raise InputError("--test-period sets the length of sliding folds; drop it or --split")
         return check_folds(calendar_periods(times, Length.duration(test_period), folds), log)
+    if names_cutoffs(split):
+        return check_folds(given_cutoffs(split, 0).folds(times, segments)[:folds], log)
     splitter = _find(split) if isinstance(split, str) else split
     try:
         return check_folds(splitter(times, segments, folds), log)

@@ -16,6 +16,7 @@ from lenskit.pipeline import Component
 
 import lkmnd
 from lkmnd.data.log import Log
+from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.models.choice import Model, components_of
 
 _LIBRARIES = "lenskit numba numpy pandas pyarrow scikit-learn scipy torch".split()
@@ -49,6 +50,10 @@ def attribute_identity(log: Log) -> str:
         found.update(json.dumps(list(entities.attributes)).encode())
         for values in entities.attributes.values():
             found.update(pa.record_batch([values], ["values"]).serialize())
+    if (tags := log.tags) is not None:
+        found.update(
+            pa.record_batch([tags.item_ids, tags.texts, tags.times], list("abc")).serialize()
+        )
     return found.hexdigest()
 
 
@@ -56,6 +61,13 @@ def model_identity(model: Model) -> str:
     """A model's configuration and source; a new token if these do not say all about it."""
     sources = [_source_identity(component) for component in components_of(model.fresh()).values()]
     return uuid4().hex if None in sources else digest(model.configuration(), sources)
+
+
+def metric_identity(metrics: RankingMetrics) -> list[Any]:
+    """What is measured; a new token for a metric from outside LensKit, whose code may change."""
+    paths = [name for name, label in metrics.labels.items() if label in metrics.imported]
+    tokens = [path if path.startswith("lenskit.") else uuid4().hex for path in paths]
+    return [metrics.length, sorted(metrics.own), sorted(tokens)]
 
 
 def _source_identity(component: Any) -> list[str] | None:

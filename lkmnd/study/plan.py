@@ -6,15 +6,16 @@ from itertools import pairwise, product
 
 from lkmnd.data.log import Log
 from lkmnd.data.reading import read_events
-from lkmnd.errors import InputError, unknown
+from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import RATING_METRICS
+from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.results.cells import cell_key
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.policies import Past
 from lkmnd.splitting.registry import make_folds
 from lkmnd.study.entrants import Entrant, enter_models
-from lkmnd.study.identity import attribute_identity, code_identity, digest
+from lkmnd.study.identity import attribute_identity, code_identity, digest, metric_identity
 from lkmnd.study.spec import Study
 
 MAX_CELLS = 100_000
@@ -61,18 +62,21 @@ class Plan:
         self.study = study
         log = read_events(study.data, study).sorted()
         self.fingerprint = log.fingerprint()
-        self.log = log = without_constant_ratings(log)
+        self.log = log = without_constant_ratings(log.sample_users(study.user_sample, study.seed))
         self.notes: list[str] = []
         self.entrants = enter_models(study, log)
         self.folds = make_folds(log, study.split, study.segments, study.folds, study.test_period)
-        self._check_metric()
+        self.metrics = self._choose_metrics()
         count = len(self.entrants) * len(study.policy) * len(self.folds) * len(study.lengths)
         if (count := count * study.repeats) > MAX_CELLS:
             raise InputError(f"this study has {count:,} cells; the limit is {MAX_CELLS:,}")
 
-        self._context = digest(
-            self.fingerprint, attribute_identity(log), code_identity(), study.seed
-        )
+        data = self.fingerprint, attribute_identity(log), study.user_sample
+        self._context = digest(data, code_identity(), study.seed)
+        self._protocols = {
+            "rating": [],
+            "topn": [study.exclude_seen, metric_identity(self.metrics)],
+        }
         self.cells = list(self._cells())
         """By model, policy, fold, history and repeat."""
 
@@ -83,9 +87,17 @@ class Plan:
             distinct, key=lambda j: (-j.rows.fold.test_start, j.repeat, j.rows.policy, -j.rows.size)
         )
 
-    def _check_metric(self) -> None:
-        if (metric := self.study.metric) is not None and metric not in RATING_METRICS:
-            raise InputError(unknown("metric", metric, RATING_METRICS))
+    def _choose_metrics(self) -> RankingMetrics:
+        """Check the metrics, and give the deciding one its label."""
+        study, tasks = self.study, {entrant.task for entrant in self.entrants}
+        names = dict.fromkeys(filter(None, [study.metric, *study.extra_metrics]))
+        metrics = RankingMetrics(names, study.list_length)
+        for name in names:
+            if (task := "rating" if name in RATING_METRICS else "topn") not in tasks:
+                raise InputError(f"no model is measured on {name}, which needs --task {task}")
+        if study.metric:
+            self.study = study.model_copy(update={"metric": metrics.labels[study.metric]})
+        return metrics
 
     def _cells(self) -> Iterator[Cell]:
         log, study = self.log, self.study
@@ -132,7 +144,14 @@ class Plan:
 
     def _key(self, entrant: Entrant, rows: Selection, repeat: int) -> str:
         fold = (rows.fold.test_start, rows.fold.test_end, rows.fold.min_train)
-        parts = (entrant.identity, entrant.task, fold, rows.policy, rows.size, repeat)
+        parts = (
+            entrant.identity,
+            self._protocols[entrant.task],
+            fold,
+            rows.policy,
+            rows.size,
+            repeat,
+        )
         return cell_key(self.fingerprint, digest(self._context, *parts))
 
 

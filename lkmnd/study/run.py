@@ -18,7 +18,7 @@ def run_plan(plan: Plan, store: CellStore, display: Display) -> Measurements:
     if finished:
         display.note(f"Reusing {len(finished)} of {len(jobs)} trainings from an earlier run.")
 
-    worker, failures = Worker(plan.log, study, plan.entrants), dict[str, Failure]()
+    worker, failures = Worker(plan.log, study, plan.entrants, plan.metrics), dict[str, Failure]()
     with use_threads(study.jobs or thread_count()):
         worker.rehearse({job.entrant for job in waiting})
         with display.running(len(waiting), sum(job.rows.size for job in waiting)):

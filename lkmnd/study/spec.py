@@ -4,22 +4,24 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from lkmnd.data.reading.options import ReadOptions
+from lkmnd.data.log import format_time
+from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
 from lkmnd.errors import InputError, unknown
 from lkmnd.models.registry import Task, is_pipeline_file
 from lkmnd.results.criteria import Criteria
+from lkmnd.splitting.cutoffs import given_cutoffs, names_cutoffs
 from lkmnd.splitting.folds import MAX_SEGMENTS
 from lkmnd.splitting.lengths import Length, parse_history
 from lkmnd.splitting.policies import POLICIES
 
 DEFAULT_TEST_PERIOD = "30d"
 
-_SPELLINGS = {"model": "models", "policies": "policy"}
-_PATH_KEYS = ("data", "item_file", "user_file")
+_SPELLINGS = {"model": "models", "policies": "policy", "extra_metric": "extra_metrics"}
+_PATH_KEYS = ("data", *FILE_OPTIONS)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -40,9 +42,14 @@ class Study(Criteria, ReadOptions):
     test_period: str | None = None
     history: str | None = None
     policy: Annotated[list[str], BeforeValidator(_as_list)] = Field(["recent"], min_length=1)
+    exclude_seen: Literal["kept", "all", "none"] = "kept"
+    list_length: int = Field(100, ge=1, le=10_000)
+    extra_metrics: Annotated[list[str], BeforeValidator(_as_list)] = []
+    user_sample: float = Field(1.0, gt=0, le=1)
     seed: int = Field(42, ge=0)
     repeats: int = Field(1, ge=1, le=100)
     jobs: int | None = Field(None, ge=1, le=1024, exclude=True)
+    ray: str | bool = Field(False, exclude=True)
     save_outputs: bool = False
 
     @field_validator("history", mode="before")
@@ -97,16 +104,18 @@ class Study(Criteria, ReadOptions):
         """How results name the split."""
         if isinstance(self.split, str | os.PathLike):
             return Path(self.split).name
+        if names_cutoffs(self.split):
+            return ",".join(map(format_time, given_cutoffs(self.split).times.values()))
         return getattr(self.split, "__name__", type(self.split).__name__)
 
     def resolved(self) -> dict[str, Any]:
         """The settings as JSON data, without the paths of this machine."""
-        files = {key: path.name for key in _PATH_KEYS[1:] if (path := getattr(self, key))}
+        files = {key: path.name for key in FILE_OPTIONS if (path := getattr(self, key))}
         return self.model_dump(mode="json", exclude={"split"}) | {"split": self.split_name} | files
 
 
 def _respelt(settings: Mapping[str, Any]) -> dict[str, Any]:
-    keys = [_SPELLINGS.get(key, key.replace("-", "_")) for key in settings]
+    keys = [_SPELLINGS.get(name := key.replace("-", "_"), name) for key in settings]
     if twice := [key for key in keys if keys.count(key) > 1]:
         raise InputError(f"{twice[0]} is given twice, in two spellings")
     return dict(zip(keys, settings.values(), strict=True))

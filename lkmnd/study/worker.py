@@ -2,18 +2,19 @@
 
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 import numpy as np
 from seedbank import derive_seed
 
 from lkmnd.data.log import Log
-from lkmnd.data.matrix import Matrix
-from lkmnd.errors import LkmndError, ModelError
+from lkmnd.errors import InputError, LkmndError, ModelError
 from lkmnd.evaluation.exam import Exam
+from lkmnd.evaluation.ranking import RankingExam
+from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.rating import RatingExam
-from lkmnd.evaluation.routes import route_to
+from lkmnd.evaluation.shortcuts import route_to
 from lkmnd.evaluation.window import Window
 from lkmnd.models.base import ArrayScorer
 from lkmnd.models.registry import Task
@@ -41,8 +42,10 @@ class Failure:
 class Worker:
     """Keeps the latest fold and window, since consecutive jobs share them."""
 
-    def __init__(self, log: Log, study: Study, entrants: list[Entrant]) -> None:
-        self.log, self.study, self.entrants = log, study, entrants
+    def __init__(
+        self, log: Log, study: Study, entrants: list[Entrant], metrics: RankingMetrics
+    ) -> None:
+        self.log, self.study, self.entrants, self.metrics = log, study, entrants, metrics
         self._exams: dict[tuple[Fold, Task], Exam] = {}
         self._pasts: dict[tuple[Fold, int], Past] = {}
         self._windows: dict[tuple[Selection, int], Window] = {}
@@ -54,13 +57,17 @@ class Worker:
         This finds settings that do not suit the data before any long training, and loads the
         kernels, so that no cell's time includes compiling them.
         """
-        window = Window(Matrix.from_log(self.log, slice(_REHEARSAL_ROWS)))
+        head = self.log.take(slice(2 * _REHEARSAL_ROWS))
+        head = replace(head, times=np.arange(len(head)))  # so that it can be cut anywhere
+        fold = Fold(len(head) // 2, len(head))
+        window = Window(head, slice(fold.test_start), (0, 0))
         for entrant in (self.entrants[number] for number in sorted(numbers)):
             if isinstance(model := entrant.model.fresh(), ArrayScorer) and model.is_direct():
                 route = route_to(model, window)
                 with suppress(ModelError):
                     route.train(np.random.default_rng(0))
-                    route.predict(window.matrix.blinded())
+                    with suppress(InputError):  # so few rows may hold no test
+                        self._set_exam(head, fold, entrant.task).measure(route, keep_outputs=False)
 
     def run(self, job: Job) -> CellResult | Failure:
         """A job's result. It depends on the job alone, not on what ran before."""
@@ -76,8 +83,13 @@ class Worker:
         """The test of a fold."""
         if (fold, task) not in self._exams:
             self._exams = {key: exam for key, exam in self._exams.items() if key[0] == fold}
-            self._exams[fold, task] = RatingExam(self.log, fold)
+            self._exams[fold, task] = self._set_exam(self.log, fold, task)
         return self._exams[fold, task]
+
+    def _set_exam(self, log: Log, fold: Fold, task: Task) -> Exam:
+        if task == "rating":
+            return RatingExam(log, fold)
+        return RankingExam(log, fold, self.study.exclude_seen, self.metrics)
 
     def _run(self, job: Job) -> CellResult:
         entrant, rows = self.entrants[job.entrant], job.rows
@@ -102,7 +114,8 @@ class Worker:
             if (key := (rows.fold, repeat)) not in self._pasts:
                 self._pasts = {key: Past(self.log, rows.fold.test_start, self.study.seed, repeat)}
             kept = self._pasts[key].keep(rows.policy, rows.first)
-            self._windows[rows, repeat] = Window(Matrix.from_log(self.log, kept))
+            period = int(self.log.times[rows.first]), rows.fold.test_start
+            self._windows[rows, repeat] = Window(self.log, kept, period)
         return self._windows[rows, repeat]
 
 

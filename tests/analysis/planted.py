@@ -33,6 +33,7 @@ def judged(losses, *, users=4000, folds=4, returning=0.5, sizes=None, **criteria
                 "population": np.where(back, "returning", "new"),
                 "n_test": 5,
                 "n_fallback": 0,
+                "n_history": np.where(back, 20, 0),
                 "RMSE": errors * (1 + (loss(fold, back) if callable(loss) else loss)),
             }
             tables.append(pd.DataFrame(key | {"split": "s", "part": "test"} | found))

@@ -47,7 +47,7 @@ def test_the_grid_visits_each_row_once_and_no_diagonal_shares_an_id(rng):
     matrix = Matrix.from_log(lkmnd.generate_log(400_000).log, slice(None))
     grid, blocks = Grid(matrix, [np.arange(len(matrix), dtype=np.int32)], rng), []
     with lkmnd.kernels.threads.use_threads(1):
-        grid.sweep(lambda records: blocks.append(records) or 0.0)
+        grid.sweep(lambda *block: blocks.append(grid.block(*block)) or 0.0)
     users, items, rows = np.concatenate(blocks).T
     assert grid.size > 1
     assert np.array_equal(np.sort(rows), np.arange(len(matrix)))

@@ -1,7 +1,6 @@
 """The one reader behind every command: files, folders, data sets and frames into a log."""
 
 import os
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lkmnd.data.log import Events, Log
-from lkmnd.data.reading.attributes import read_attributes
+from lkmnd.data.reading.attributes import read_attributes, read_tags
 from lkmnd.data.reading.decoding import decode
 from lkmnd.data.reading.options import ReadOptions
 from lkmnd.data.reading.sources import locate
@@ -43,15 +42,16 @@ def read_events(data: Data, options: ReadOptions) -> Events:
         events = decode(frame_table(data, options), options)
     elif not isinstance(data, str | os.PathLike):
         events = _read_dataset(data, options)
-    elif (Path(data) / "schema.json").is_file():
-        events = replace(_read_dataset(_load_dataset(Path(data)), options), name=Path(data).name)
+    elif is_dataset_folder(Path(data)):
+        events = replace(_read_dataset(load_dataset(Path(data)), options), name=Path(data).name)
     else:
-        try:
-            source = locate(Path(data))
-        except zipfile.BadZipFile as error:
-            raise InputError(f"cannot read {data}: {error}") from None
+        source = locate(Path(data))
         events = replace(decode(read_table(source.ratings, options), options), name=source.name)
-        described = source.attributes
+        described = dict(source.attributes)
+
+    if tags := options.tag_file or described.get("tags"):
+        events = replace(events, tags=read_tags(tags, options.time_format))
+    described.pop("tags", None)
 
     given = {"user": options.user_file, "item": options.item_file}
     for kind, file in (described | {k: file for k, file in given.items() if file}).items():
@@ -65,7 +65,13 @@ def read_events(data: Data, options: ReadOptions) -> Events:
     return events
 
 
-def _load_dataset(folder: Path) -> "Dataset":
+def is_dataset_folder(path: Path) -> bool:
+    """Whether a path holds a saved LensKit data set."""
+    return (path / "schema.json").is_file()
+
+
+def load_dataset(folder: Path) -> "Dataset":
+    """A saved LensKit data set."""
     from lenskit.data import Dataset
 
     try:

@@ -1,4 +1,4 @@
-"""Tables of static user or item attributes."""
+"""Tables of user or item attributes."""
 
 import re
 
@@ -11,8 +11,11 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.reading.columns import plain, usual_columns
 from lkmnd.data.reading.decoding import as_ids, encode
 from lkmnd.data.reading.delimited import find_layout
+from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.sources import File, open_bytes
 from lkmnd.data.reading.tables import is_parquet, read_parquet
+from lkmnd.data.reading.times import parse_times
+from lkmnd.data.tags import Tags
 from lkmnd.errors import InputError
 
 _GENRES_100K = (
@@ -22,6 +25,7 @@ _GENRES_100K = (
 _HEADERLESS = {
     "movies.dat": ("::", ["id", "title", "genres"]),
     "users.dat": ("::", ["id", "gender", "age", "occupation", "zip"]),
+    "tags.dat": ("::", ["user", "id", "tag", "timestamp"]),
     "u.item": ("|", ["id", "title", "released", "video", "url", *_GENRES_100K]),
     "u.user": ("|", ["id", "age", "gender", "occupation", "zip"]),
 }
@@ -50,6 +54,22 @@ def read_attributes(file: File, kind: str) -> Entities:
     return Entities(ids, attributes)
 
 
+def read_tags(file: File, time_format: str | None) -> Tags | None:
+    """The tags of a table that has an item, a ``tag`` and a time in each row."""
+    table = _read(file, "item")
+    header = table.column_names
+    texts = [n for n, name in enumerate(header) if plain(name) == "tag"]
+    places = _id_columns(header, "item"), texts, usual_columns("time", header)
+    if any(len(found) != 1 for found in places):
+        raise InputError(f"{file.name} needs the columns item_id, tag and timestamp")
+    ids, tags, times = (table.column(n) for (n,) in places)
+    ids, tags = encode(ids).dictionary_decode(), encode(tags).dictionary_decode().cast(pa.string())
+    if not (kept := np.asarray(pc.and_(ids.is_valid(), tags.is_valid()))).any():
+        return None
+    moments = parse_times(times, time_format, Problems(file.name, len(times), "fix such rows"))
+    return Tags(as_ids(ids.filter(kept), f"{file.name}: the ids"), tags.filter(kept), moments[kept])
+
+
 def _id_columns(header: list[str], kind: str) -> list[int]:
     return usual_columns(kind, header) or [
         n for n, name in enumerate(header) if plain(name) == "id"
@@ -71,9 +91,7 @@ def _read(file: File, kind: str) -> pa.Table:
 
 def _read_movielens(file: File) -> pa.Table:
     separator, names = _HEADERLESS[file.name]
-    with open_bytes(
-        file
-    ) as stream:  # the older editions' titles are Latin-1, and lose their accents
+    with open_bytes(file) as stream:  # old editions' titles are Latin-1, and lose their accents
         lines = stream.read().decode("utf-8-sig", "replace").splitlines()
     frame = pd.DataFrame([line.split(separator) for line in lines if line.strip()])
     if frame.shape[1] != len(names):  # another data set that shares the file's name

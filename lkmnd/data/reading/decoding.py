@@ -66,6 +66,7 @@ def decode(table: RawTable, options: ReadOptions) -> Events:
         times=times[kept],
         ratings=None if ratings is None else ratings[kept],
         source_rows=rows[kept],
+        source_size=n_rows,
         name=table.name,
         notes=notes,
     )

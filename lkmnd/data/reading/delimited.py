@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import BinaryIO, cast
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from lkmnd.data.reading.problems import Problems
@@ -79,6 +81,25 @@ class Layout:
         whole = (line for line, fields in self._records() if len(fields) == self.n_columns)
         return f"line {next(islice(whole, row, None), '?')}"
 
+    def copy(self, kept: NDArray[np.bool_]) -> Iterator[str]:
+        """The lines above the table and those of the marked rows, a character for each byte."""
+        delimiter, marks = self.delimiter.replace(_DOUBLE_COLON, "::"), kept.tobytes()
+        row, width, quoted = 0, self.n_columns, _quotes(self.delimiter)
+        with open_bytes(self.file) as stream:
+            lines = io.TextIOWrapper(stream, "latin-1", newline="")
+            yield from islice(lines, self.skipped)
+            for record in lines:
+                if quoted and '"' in record:
+                    record, count = _whole_record(record, lines, delimiter)
+                else:
+                    count = record.count(delimiter) + 1
+                if count == width:
+                    if row < len(marks) and marks[row]:
+                        yield record
+                    row += 1
+        if row != len(marks):
+            raise InputError(f"{self.file.name} had {len(marks):,} rows and now has {row:,}")
+
     def _explain(self, error: Exception) -> InputError:
         name = self.file.name
         if "UTF8" in str(error):
@@ -147,6 +168,19 @@ def find_layout(file: File, is_header: Callable[[Sequence[str]], bool], least: i
     raise InputError(
         f"{file.name} is not a table of {least} or more columns: {lines[0].strip()[:80]!r}"
     )
+
+
+def _whole_record(first: str, lines: Iterator[str], delimiter: str) -> tuple[str, int]:
+    """A record whose quotes may span lines, and its number of fields."""
+    taken: list[str] = []
+
+    def taking() -> Iterator[str]:
+        for line in chain([first], lines):
+            taken.append(line)
+            yield line
+
+    count = len(next(_parse(taking(), delimiter), (0, []))[1])
+    return "".join(taken), count
 
 
 def _any_number(cells: Sequence[str]) -> bool:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from lkmnd.settings import Settings
 
+FILE_OPTIONS = ("item_file", "user_file", "tag_file")
+
 
 class ReadOptions(Settings):
     """How to read a log. A clean file needs none of these."""
@@ -22,3 +24,5 @@ class ReadOptions(Settings):
     """A table of item attributes."""
     user_file: Path | None = None
     """A table of user attributes."""
+    tag_file: Path | None = None
+    """A table of items, tags and the times at which they were given."""

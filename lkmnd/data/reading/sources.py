@@ -14,8 +14,8 @@ from lkmnd.errors import InputError
 type File = Path | zipfile.Path
 
 _MOVIELENS = {
-    "ratings.csv": {"item": "movies.csv"},
-    "ratings.dat": {"item": "movies.dat", "user": "users.dat"},
+    "ratings.csv": {"item": "movies.csv", "tags": "tags.csv"},
+    "ratings.dat": {"item": "movies.dat", "user": "users.dat", "tags": "tags.dat"},
     "u.data": {"item": "u.item", "user": "u.user"},
 }
 
@@ -27,6 +27,7 @@ class Source:
     name: str
     ratings: File
     attributes: dict[str, File] = field(default_factory=dict)
+    """By ``"user"``, ``"item"`` and ``"tags"``."""
 
 
 def locate(path: Path) -> Source:
@@ -36,7 +37,10 @@ def locate(path: Path) -> Source:
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise InputError(f"{path} is a spreadsheet; save it as CSV")
     if path.suffix.lower() == ".zip":
-        return _search(path.name, zipfile.Path(path))
+        try:
+            return _search(path.name, zipfile.Path(path))
+        except (OSError, zipfile.BadZipFile) as error:
+            raise InputError(f"cannot read {path}: {error}") from None
     if path.is_dir() and path.suffix.lower() != ".parquet":
         return _search(path.resolve().name, path)
     if not (path.is_file() or path.is_dir()):

@@ -1,14 +1,16 @@
 """From a file or a frame to the three or four columns of a log, still as they were written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from lkmnd.data.reading import columns
-from lkmnd.data.reading.delimited import find_layout
+from lkmnd.data.reading.delimited import Layout, find_layout
 from lkmnd.data.reading.options import ReadOptions
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.sources import File, open_bytes
@@ -30,16 +32,14 @@ class RawTable:
 def read_table(file: File, options: ReadOptions) -> RawTable:
     """The columns of a Parquet or text file."""
     if is_parquet(file):
-        names = read_parquet(file, []).schema.metadata[b"names"].decode().split("\0")
+        with _parquet(file) as dataset:
+            names = dataset.schema.names
         roles = _roles(names, options, file.name)
         table = read_parquet(file, [names[n] for n in roles.values()])
         found = {role: table[names[n]] for role, n in roles.items()}
         return RawTable(file.name, found, notes=_unused(names, roles, options))
 
-    given = columns.parse_columns(options.columns)
-    layout = find_layout(
-        file, lambda row: columns.is_header(row, {} if isinstance(given, list) else given)
-    )
+    given, layout = columns.parse_columns(options.columns), log_layout(file, options)
     if layout.header is not None:
         roles = _roles(layout.header, options, file.name)
         notes = _unused(layout.header, roles, options)
@@ -58,6 +58,14 @@ def read_table(file: File, options: ReadOptions) -> RawTable:
         notes += (f"{ragged:,} rows with too few or too many fields left out",)
     return RawTable(
         file.name, {role: table[str(n)] for role, n in roles.items()}, layout.line_of, notes
+    )
+
+
+def log_layout(file: File, options: ReadOptions) -> Layout:
+    """Where a text file holds its log."""
+    given = columns.parse_columns(options.columns)
+    return find_layout(
+        file, lambda row: columns.is_header(row, {} if isinstance(given, list) else given)
     )
 
 
@@ -86,14 +94,17 @@ def is_parquet(file: File) -> bool:
 
 def read_parquet(file: File, names: list[str] | None = None) -> pa.Table:
     """Some or all columns of a Parquet file."""
+    with _parquet(file) as dataset:
+        return dataset.read(names)
+
+
+@contextmanager
+def _parquet(file: File) -> Iterator[Any]:
     from pyarrow import parquet
 
     try:
-        dataset = parquet.ParquetDataset(
+        yield parquet.ParquetDataset(
             file if isinstance(file, Path) else pa.BufferReader(file.read_bytes())
-        )
-        return dataset.read(names).replace_schema_metadata(
-            {"names": "\0".join(dataset.schema.names)}
         )
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(f"cannot read {file.name}: {error}") from None

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lkmnd.kernels import Codes, Floats, inline, kernel
-from lkmnd.kernels.simd import LANES, Vector, load, peek, prefetch, splat, store, total, with_lane
+from lkmnd.kernels.simd import LANES, Vector, load, peek, prefetch, splat, store, with_lane
+from lkmnd.models.factors import dot
 
 USER_BIAS, ITEM_BIAS, FACTORS = 0, 1, 2
 MAX_ERROR = np.float32(5.0)
@@ -26,15 +27,6 @@ class Step(NamedTuple):
     regularization: np.float32
     factor_damping: np.float32
     damping: np.float32
-
-
-@inline
-def dot(left: Floats, left_at: int, right: Floats, right_at: int, width: int) -> np.float32:
-    """The dot product of two padded rows, given their offsets."""
-    products = load(left, left_at) * load(right, right_at)
-    for lane in range(LANES, width, LANES):
-        products += load(left, left_at + lane) * load(right, right_at + lane)
-    return total(products)
 
 
 @inline
@@ -93,15 +85,3 @@ def descend(
             store(users, u + lane, splat(keep_p) * p + gain * q)
             store(items, i + lane, splat(keep_q) * q + gain * p)
     return squares
-
-
-@kernel
-def predict(
-    users: Floats, items: Floats, user_codes: Codes, item_codes: Codes, out: Floats
-) -> None:
-    """``out[n] = users[user_codes[n]] . items[item_codes[n]]``; -1 is the last row."""
-    width = users.shape[1]
-    for n in range(len(out)):
-        user = user_codes[n] if user_codes[n] >= 0 else len(users) - 1
-        item = item_codes[n] if item_codes[n] >= 0 else len(items) - 1
-        out[n] = dot(users, user * width, items, item * width, width)

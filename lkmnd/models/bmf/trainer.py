@@ -49,7 +49,7 @@ class BiasedSGDTrainer(EpochTrainer):
 
     def _run_epoch(self) -> float:
         rate = self.config.learning_rate * self.config.learning_rate_decay**self._epoch
-        squares = self.grid.sweep(lambda records: self._descend(records, rate))
+        squares = self.grid.sweep(lambda *block: self._descend(self.grid.block(*block), rate))
         return sqrt(squares / len(self.grid.records))
 
     def _parameters(self) -> list[Floats]:

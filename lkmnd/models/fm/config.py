@@ -1,10 +1,8 @@
 """Settings of ``fm-mcmc``."""
 
-from typing import Annotated
+from pydantic import BaseModel, Field
 
-from pydantic import BaseModel, BeforeValidator, Field
-
-Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+from lkmnd.models.attributes import Names
 
 
 class BayesianFMConfig(BaseModel, extra="forbid", allow_inf_nan=False):

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from lkmnd.data.entities import Entities
 from lkmnd.kernels import Floats
 from lkmnd.kernels.simd import aligned_zeros
-from lkmnd.models.fm.attributes import indicators
+from lkmnd.models.attributes import indicators
 from lkmnd.models.fm.kernels import lane_moments
 
 if TYPE_CHECKING:

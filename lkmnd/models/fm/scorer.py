@@ -14,12 +14,21 @@ from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.base import EpochScorer
+from lkmnd.models.attributes import listed_entities
+from lkmnd.models.base import Block, EpochScorer
+from lkmnd.models.factors import product_grid
 from lkmnd.models.fm.config import BayesianFMConfig
 from lkmnd.models.fm.kernels import BIAS, FACTORS, Partner, predict
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.fm.trainer import BayesianFMTrainer
-from lkmnd.models.queries import UNKNOWN, History, listed_times, make_pairs, read_history
+from lkmnd.models.queries import (
+    UNKNOWN,
+    History,
+    listed_times,
+    make_pairs,
+    numbers_in,
+    read_history,
+)
 from lkmnd.models.scale import Scale
 
 
@@ -68,6 +77,35 @@ class BayesianFMScorer(EpochScorer):
         pairs = make_pairs(user_ids, item_ids, times)
         return self._predict(self._pair_sources(*self._pair_numbers(pairs), pairs), with_sd=True)
 
+    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
+        self._require_training()
+        own, other = self._rows("user", users), self._rows("item", items)
+        user_terms, item_terms = own[..., BIAS].mean(axis=1), other[..., BIAS].mean(axis=1)
+        own, other = own[..., FACTORS:], other[..., FACTORS:]
+        if self.config.time_features:
+            table, (code,), _ = self._day_source(np.array([time]))
+            day = table[code, : self.n_draws]
+            user_terms += (
+                day[:, BIAS].mean() + np.einsum("udk,dk->u", own, day[:, FACTORS:]) / self.n_draws
+            )
+            own = own + day[:, FACTORS:]
+        left = [
+            user_terms,
+            np.ones_like(user_terms),
+            own.reshape(len(own), -1) / np.float32(self.n_draws),
+        ]
+        right = [np.ones_like(item_terms), item_terms, other.reshape(len(other), -1)]
+        return product_grid(np.column_stack(left), np.column_stack(right), self.scale.restore)
+
+    def _rows(self, kind: str, entities: Entities) -> Floats:
+        """The expected row of each entity in each draw."""
+        numbers = numbers_in(self.users if kind == "user" else self.items, entities.ids)
+        known, *guesses = self._sources(kind, numbers, entities, np.arange(len(numbers)))
+        rows = known.table[numbers]
+        for table, codes, unknown in guesses:
+            rows[unknown] = table[codes[unknown]]
+        return rows[:, : self.n_draws]
+
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> BayesianFMTrainer:
         return BayesianFMTrainer(self, matrix, rng)
 
@@ -82,10 +120,7 @@ class BayesianFMScorer(EpochScorer):
 
         fields.append([_Source(self.draws["item"].rows, items)])
         if self.config.item_attributes and np.any(items == UNKNOWN):
-            given = {name: listed.field(name, "arrow") for name in self.config.item_attributes}
-            entities = Entities(
-                listed.ids(format="arrow"), {k: v for k, v in given.items() if v is not None}
-            )
+            entities = listed_entities(listed, self.config.item_attributes)
             fields[1] = self._sources("item", items, entities, np.arange(len(items)))
         if self.config.time_features:
             fields.append([self._day_source(listed_times(listed, query))])

@@ -10,7 +10,9 @@ _NoneAsText = BeforeValidator(lambda term: "none" if term is None else term)
 class HybridItemKNNConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """Settings of :class:`~lkmnd.HybridItemKNNScorer`."""
 
-    rating_term: Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], _NoneAsText] = "pearson"
+    rating_term: Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], _NoneAsText] = (
+        "pearson"
+    )
     """How the ratings of the users who rated both items are compared."""
     structural_term: Annotated[
         Literal["jaccard", "ochiai", "sorensen", "common-neighbours", "none"], _NoneAsText

@@ -4,18 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.selection import move_largest_first
 from lkmnd.models.knn.similarity import Neighbours
 
 _LOW = (1 << 32) - 1
-
-
-class Lists(NamedTuple):
-    """List ``n`` is ``items[starts[n] : starts[n + 1]]``."""
-
-    starts: Longs
-    items: Codes
 
 
 class Vote(NamedTuple):
@@ -47,7 +41,9 @@ def predict(
     places = np.full(len(neighbours.starts), -1, np.int32)  # the last one is for unknown items
     for n, user in enumerate(users):
         rows = slice(asked.starts[n], asked.starts[n + 1])
-        own = slice(histories.starts[user], histories.starts[user + 1]) if user >= 0 else slice(0, 0)
+        own = (
+            slice(histories.starts[user], histories.starts[user + 1]) if user >= 0 else slice(0, 0)
+        )
         items, rests = asked.items[rows], residuals[own]
         bias = rests.sum() / (len(rests) + vote.damping) if len(rests) else 0.0
         for place, item in enumerate(items):
@@ -68,14 +64,18 @@ def predict(
             else:
                 scores[place] = weights if count else np.nan
         for place, item in enumerate(items):
-            scores[place] = scores[places[item]]  # an item listed twice was scored in its last place
+            scores[place] = scores[
+                places[item]
+            ]  # an item listed twice was scored in its last place
         for item in items:
             places[item] = -1
 
 
 @inline
-def _gather(neighbours: Neighbours, rated: Codes, places: Codes, n_places: int) -> tuple[Longs, Longs]:
-    """By place, a vote from each rated neighbour: the similarity's bits, then its row in ``rated``."""
+def _gather(
+    neighbours: Neighbours, rated: Codes, places: Codes, n_places: int
+) -> tuple[Longs, Longs]:
+    """By place, each rated neighbour's vote: its similarity's bits, then its row in ``rated``."""
     bits, room = neighbours.similarities.view(np.int32), 0
     for item in rated:
         room += min(neighbours.starts[item + 1] - neighbours.starts[item], n_places)

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from lenskit.data import ID, ItemList, QueryInput, RecQuery
 
-from lkmnd.data.matrix import Matrix, Pairs
-from lkmnd.kernels import Codes, Floats, Longs, frozen
+from lkmnd.data.matrix import Lists, Matrix, Pairs
+from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.base import ArrayScorer
 from lkmnd.models.biases import damped_biases
 from lkmnd.models.knn.config import HybridItemKNNConfig
-from lkmnd.models.knn.kernels import Lists, Vote, predict
+from lkmnd.models.knn.kernels import Vote, predict
 from lkmnd.models.knn.similarity import STRUCTURES, Formula, Neighbours, find_neighbours
 from lkmnd.models.queries import UNKNOWN, item_numbers, read_history
 from lkmnd.models.scale import mean_and_spread
@@ -51,7 +51,9 @@ class HybridItemKNNScorer(ArrayScorer):
         if self.explicit:
             ratings = matrix.require_ratings()
             mean, spread = mean_and_spread(ratings)
-            self.baselines += mean + damped_biases(matrix, ratings, mean, config.damping).items
+            self.baselines += (
+                mean + damped_biases(matrix, ratings, mean, config.damping, rounds=3).items
+            )
             self.residuals = ratings - self.baselines[matrix.item_codes]
             values = _centred(matrix, config.rating_term) / np.float32(spread)
         rated = self.explicit and config.rating_term != "none"
@@ -77,25 +79,33 @@ class HybridItemKNNScorer(ArrayScorer):
             similarities[row] = stored[span][items[span] == target].sum()
         best = np.argsort(-similarities, kind="stable")[: self.config.max_nbrs]
         best = best[similarities[best] > 0]
-        table = pd.DataFrame({"item_id": self.items.ids(rated[best]), "similarity": similarities[best]})
+        table = pd.DataFrame(
+            {"item_id": self.items.ids(rated[best]), "similarity": similarities[best]}
+        )
         if not self.explicit:
             return table.assign(contribution=table["similarity"])
         rests = residuals[best] - residuals.sum() / max(len(rated) + self.config.damping, 1)
         weights = table["similarity"] / (table["similarity"].sum() + self.config.shrinkage)
-        return table.assign(rating=residuals[best] + self.baselines[rated[best]], contribution=weights * rests)
+        return table.assign(
+            rating=residuals[best] + self.baselines[rated[best]], contribution=weights * rests
+        )
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
         starts, order = group_rows(pairs.user_codes, len(pairs.users))
         present = np.flatnonzero(np.diff(starts))
         asked = Lists(np.append(starts[present], len(order)), items[order])
         scores = np.empty(len(order), np.float32)
-        scores[order] = self._predict(self.histories, self.residuals, users[order[starts[present]]], asked)
+        scores[order] = self._predict(
+            self.histories, self.residuals, users[order[starts[present]]], asked
+        )
         return scores
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         rated, residuals = self._history(query, user)
         history, asked = (Lists(np.array([0, len(codes)]), codes) for codes in (rated, items))
-        return ItemList(listed, scores=self._predict(history, residuals, np.zeros(1, np.int32), asked))
+        return ItemList(
+            listed, scores=self._predict(history, residuals, np.zeros(1, np.int32), asked)
+        )
 
     def _history(self, query: RecQuery, user: int) -> tuple[Codes, Floats]:
         """The user's items and their residuals, from the query or else from training."""
@@ -110,19 +120,17 @@ class HybridItemKNNScorer(ArrayScorer):
     def _predict(self, histories: Lists, residuals: Floats, users: Codes, asked: Lists) -> Floats:
         config, scores = self.config, np.empty(len(asked.items), np.float32)
         vote = Vote(config.max_nbrs, self.explicit, config.damping, config.shrinkage)
-        known = (self.neighbours, _fixed(*histories), frozen(residuals, np.float32))
+        known = (self.neighbours, Lists.of(*histories), frozen(residuals, np.float32))
 
         def part(first: int, last: int) -> None:
-            lists = _fixed(asked.starts[first : last + 1], asked.items)
+            lists = Lists.of(asked.starts[first : last + 1], asked.items)
             predict(*known, frozen(users[first:last], np.int32), lists, vote, scores)
 
-        costs = np.cumsum(np.append(0, 1 + np.diff(histories.starts, append=histories.starts[-1])[users]))
+        costs = np.cumsum(
+            np.append(0, 1 + np.diff(histories.starts, append=histories.starts[-1])[users])
+        )
         run_ranges(part, weighted_cuts(costs, 2000))
         return scores + self.baselines[asked.items]
-
-
-def _fixed(starts: Longs, items: Codes) -> Lists:
-    return Lists(frozen(starts, np.int64), frozen(items, np.int32))
 
 
 def _centred(matrix: Matrix, term: str) -> Floats:
@@ -131,5 +139,9 @@ def _centred(matrix: Matrix, term: str) -> Floats:
     if term not in ("pearson", "adjusted-cosine"):
         return ratings
     by_item = term == "pearson"
-    codes, counts = (matrix.item_codes, matrix.item_counts) if by_item else (matrix.user_codes, matrix.user_counts)
+    codes, counts = (
+        (matrix.item_codes, matrix.item_counts)
+        if by_item
+        else (matrix.user_codes, matrix.user_counts)
+    )
     return ratings - (np.bincount(codes, ratings) / counts).astype(np.float32)[codes]

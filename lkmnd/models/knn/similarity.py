@@ -73,7 +73,9 @@ def find_neighbours(matrix: Matrix, values: Floats, formula: Formula, keep: int)
     numbers = np.argsort(-matrix.item_counts, kind="stable").astype(np.int32)
     counts = matrix.item_counts[numbers]
     entries, spans = (np.empty((len(matrix), 2), np.int32) for _ in range(2))
-    ratings = _Ratings(entries, spans, np.append(0, np.cumsum(counts)), counts.astype(np.float32), numbers)
+    ratings = _Ratings(
+        entries, spans, np.append(0, np.cumsum(counts)), counts.astype(np.float32), numbers
+    )
     bits = frozen(values.view(np.int32), np.int32)
     partners = _arrange(matrix.user_starts, matrix.item_codes, bits, ratings)
 
@@ -92,7 +94,10 @@ def _compare_all(ratings: _Ratings, formula: Formula, buffers: _Buffers, threads
     n_items = len(ratings.counts)
     cursors = np.arange(threads)
     sums = [aligned_zeros(n_items, 4) for _ in range(threads)]
-    outboxes, sent = np.empty((threads, _OUTBOX + n_items, 2), np.int64), np.zeros(threads, np.int64)
+    outboxes, sent = (
+        np.empty((threads, _OUTBOX + n_items, 2), np.int64),
+        np.zeros(threads, np.int64),
+    )
 
     def compare(thread: int) -> None:
         cursors[thread], sent[thread] = _compare(
@@ -158,11 +163,15 @@ def _compare(
             linear, square = with_lane(splat(0), 0, x), with_lane(splat(0), 2, 1)
             for at in range(2 * start, 2 * own, 2):
                 y = splat(peek(values, at + 1))
-                add_quad(sums, 4 * np.int64(peek(entries, at)), constant + y * (linear + y * square))
-            work += own - start
+                add_quad(
+                    sums, 4 * np.int64(peek(entries, at)), constant + y * (linear + y * square)
+                )
+            work += int(own - start)
 
         for other in touched[: _list_touched(item, work, ratings, sums, touched)]:
-            similarity[0] = _similarity(sums, other, ratings.counts[item], ratings.counts[other], formula)
+            similarity[0] = _similarity(
+                sums, other, ratings.counts[item], ratings.counts[other], formula
+            )
             sums[other, 0] = sums[other, 1] = sums[other, 2] = sums[other, 3] = 0
             if similarity[0] > 0:
                 bits = np.int64(similarity.view(np.int32)[0]) << 32
@@ -248,7 +257,11 @@ def _transpose(buffers: _Buffers, ranks: Codes) -> tuple[Longs, Codes, NDArray[n
         for offer in buffers.offers[buffers.starts[rank] :][: buffers.sizes[rank]]:
             starts[_LOW - (offer & _LOW) + 1] += 1
     starts = np.cumsum(starts)
-    slots, items, bits = starts.copy(), np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int32)
+    slots, items, bits = (
+        starts.copy(),
+        np.empty(starts[-1], np.int32),
+        np.empty(starts[-1], np.int32),
+    )
     for item, rank in enumerate(ranks):
         for offer in buffers.offers[buffers.starts[rank] :][: buffers.sizes[rank]]:
             other = _LOW - (offer & _LOW)

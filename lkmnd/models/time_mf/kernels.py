@@ -30,6 +30,12 @@ EFFECT, SHARE, SCALE, DEVIATION, WEIGHT = range(5)
 DAY_WIDTH, BIN_WIDTH, RECORD = 5, 2, 5
 # The rows of a table of each lane's settings. A lane that is switched off has the rate 0.
 RATE, REGULARIZATION, DAMPING = range(3)
+SETTLED = np.float32(10)
+"""
+Scales learn only from items with more ratings than this.
+
+A rare item's bias echoes the user's own rating, which would inflate the scale.
+"""
 
 
 class Side(NamedTuple):
@@ -81,7 +87,9 @@ def _stepped(
 
 
 @inline
-def _nudged(old: np.float32, slope: np.float32, rate: np.float32, penalty: np.float32) -> np.float32:
+def _nudged(
+    old: np.float32, slope: np.float32, rate: np.float32, penalty: np.float32
+) -> np.float32:
     return max(np.float32(1) - rate * penalty, np.float32(0)) * old + rate * slope
 
 
@@ -117,7 +125,9 @@ def descend(
         user, item = peek(records, RECORD * n), peek(records, RECORD * n + 1)
         day, bin_ = np.uintp(peek(records, RECORD * n + 3)), np.uintp(peek(records, RECORD * n + 4))
         u, i, deviation = user * width, item * width, splat(days[day, DEVIATION])
-        of_day = with_lane(with_lane(splat(0), USER_BIAS, days[day, EFFECT]), ITEM_BIAS, days[day, SCALE])
+        of_day = with_lane(
+            with_lane(splat(0), USER_BIAS, days[day, EFFECT]), ITEM_BIAS, days[day, SCALE]
+        )
         of_bin = with_lane(splat(0), ITEM_BIAS, bins[bin_, EFFECT])
 
         p = load(users.rows, u) + deviation * load(drifts.rows, u) + of_day
@@ -132,13 +142,19 @@ def descend(
 
         user_scale = peek(users.rows, u + ITEM_BIAS) + days[day, SCALE]
         item_bias = peek(items.rows, i + ITEM_BIAS) + bins[bin_, EFFECT]
+        item_bias *= max(np.float32(1) - SETTLED * peek(item_shares, item), np.float32(0))
         penalty = scalars.day_damping * days[day, SHARE]
         days[day, EFFECT] = _nudged(days[day, EFFECT], gain, rate * scalars.day_rate, penalty)
         penalty = scalars.scale_damping * days[day, SHARE]
-        days[day, SCALE] = _nudged(days[day, SCALE], gain * item_bias, rate * scalars.scale_rate, penalty)
+        days[day, SCALE] = _nudged(
+            days[day, SCALE], gain * item_bias, rate * scalars.scale_rate, penalty
+        )
         penalty = scalars.bin_damping * bins[bin_, SHARE]
-        bins[bin_, EFFECT] = _nudged(bins[bin_, EFFECT], gain * user_scale, rate * scalars.bin_rate, penalty)
+        bins[bin_, EFFECT] = _nudged(
+            bins[bin_, EFFECT], gain * user_scale, rate * scalars.bin_rate, penalty
+        )
 
+        q = with_lane(q, ITEM_BIAS, item_bias)
         gains, weight, prior = splat(gain), splat(days[day, WEIGHT]), unscaled
         of_user, of_item = splat(peek(user_shares, user)), splat(peek(item_shares, item))
         for lane in range(0, width, LANES):
@@ -150,7 +166,11 @@ def descend(
             store(users.rows, u + lane, own)
             drift = _stepped(drifts, lane, drift, gains * q * deviation, rates, weight, of_user)
             store(drifts.rows, u + lane, drift)
-            store(items.rows, i + lane, _stepped(items, lane, other, gains * p, rates, weight, of_item))
+            store(
+                items.rows,
+                i + lane,
+                _stepped(items, lane, other, gains * p, rates, weight, of_item),
+            )
     return squares
 
 

@@ -3,13 +3,16 @@
 import numpy as np
 from lenskit.data import ItemList, RecQuery
 
+from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.threads import even_cuts, run_parts
-from lkmnd.models.bmf.kernels import ITEM_BIAS, predict
+from lkmnd.models.base import Block
+from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS
 from lkmnd.models.bmf.scorer import BiasedSGDScorer
-from lkmnd.models.queries import NO_TIME, listed_times
+from lkmnd.models.factors import predict, product_grid
+from lkmnd.models.queries import NO_TIME, listed_times, numbers_in
 from lkmnd.models.time_mf.config import TimeAwareMFConfig
 from lkmnd.models.time_mf.kernels import Clock, Timeline, item_terms, user_terms
 from lkmnd.models.time_mf.trainer import TimeAwareMFTrainer
@@ -21,14 +24,14 @@ class TimeAwareMFScorer(BiasedSGDScorer):
 
     A standardised rating on day ``t`` is predicted as ::
 
-        b_u + a_u * dev_u(t) + b_ut + (c_u + c_ut) * (b_i + b_i,bin(t)) + q_i . (p_u + d_u * dev_u(t))
+        b_u + a_u * dev + b_ut + (c_u + c_ut) * (b_i + b_i,bin(t)) + q_i . (p_u + d_u * dev)
 
-    where ``dev_u(t)`` is in proportion to ``sign(d) * |d| ** beta``, ``d`` days from the user's mean
+    where ``dev`` is in proportion to ``sign(d) * |d| ** beta``, ``d`` days from the user's mean
     rating day. Each term has a penalty as in ``bmf``.
 
     Nothing is extrapolated. After a user's last rating the drift stays where it was and fades; an
-    item keeps the bias of its latest bin with ratings, which fades too; an unseen day has no bias.
-    Far in the future, the model is thus the static one. The time is each item's ``timestamp``, else
+    item keeps the bias of its latest bin with ratings, which fades too; an unseen day is an average
+    one. Far in the future, the model is thus static. The time is each item's ``timestamp``, else
     the query's ``query_time``, else the end of training. Unknown ids are treated as in ``bmf``.
     """
 
@@ -53,6 +56,17 @@ class TimeAwareMFScorer(BiasedSGDScorer):
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> TimeAwareMFTrainer:
         return TimeAwareMFTrainer(self, matrix, rng)
 
+    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
+        self._require_training()
+        own, other = numbers_in(self.users, users.ids), numbers_in(self.items, items.ids)
+        deviations, day_biases, day_scales = self._user_terms(own, np.full(len(own), time))
+        user_rows = self.user_rows[own] + deviations[:, None] * self.drift_rows[own]
+        user_rows[:, USER_BIAS] += day_biases
+        user_rows[:, ITEM_BIAS] += day_scales
+        item_rows = self.item_rows[other]
+        item_rows[:, ITEM_BIAS] += self._item_terms(other, np.full(len(other), time))
+        return product_grid(user_rows, item_rows, self._restore)
+
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
         times = np.full(len(users), NO_TIME) if pairs.times is None else pairs.times
         cuts = even_cuts(len(users), 20_000)
@@ -65,10 +79,13 @@ class TimeAwareMFScorer(BiasedSGDScorer):
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         users, table = frozen(np.full(len(items), user), np.int32), self._user_table(query, user)
-        return ItemList(listed, scores=self._predict_at(table, users, items, listed_times(listed, query)))
+        return ItemList(
+            listed, scores=self._predict_at(table, users, items, listed_times(listed, query))
+        )
 
     def _predict_at(self, table: Floats, users: Codes, items: Codes, times: Longs) -> Floats:
-        (deviations, day_biases, day_scales), bin_biases = self._terms(users, items, times)
+        deviations, day_biases, day_scales = self._user_terms(users, times)
+        bin_biases = self._item_terms(items, times)
         static, drift = np.empty((2, len(users)), np.float32)
         predict(table, self.item_rows, users, items, static)
         predict(self.drift_rows, self.item_rows, users, items, drift)
@@ -76,15 +93,25 @@ class TimeAwareMFScorer(BiasedSGDScorer):
         scaled = scales * bin_biases + day_scales * self.item_rows[items, ITEM_BIAS]
         return self.scale.restore(static + deviations * drift + day_biases + scaled)
 
-    def _terms(self, users: Codes, items: Codes, times: Longs) -> tuple[Floats, Floats]:
-        """The temporal terms of each user, and of each item, at the given times."""
-        config = self.config
-        clock = Clock(config.bin_days, config.beta, self.drift_unit, config.fade_days)
-        days = np.where(times == NO_TIME, self.last_day, times // DAY) - self.first_day
-        of_users, of_items = np.empty((len(users), 3), np.float32), np.empty(len(items), np.float32)
-        user_terms(_fixed(self.user_days), self.mean_days, clock, users, days, of_users)
-        item_terms(_fixed(self.item_bins), clock, items, days, of_items)
-        return of_users.T, of_items
+    def _user_terms(self, users: Codes, times: Longs) -> Floats:
+        """Each user's deviation, day bias and day scale at the given times."""
+        terms = np.empty((len(users), 3), np.float32)
+        user_terms(
+            _fixed(self.user_days), self.mean_days, self._clock, users, self._days(times), terms
+        )
+        return terms.T
+
+    def _item_terms(self, items: Codes, times: Longs) -> Floats:
+        terms = np.empty(len(items), np.float32)
+        item_terms(_fixed(self.item_bins), self._clock, items, self._days(times), terms)
+        return terms
+
+    @property
+    def _clock(self) -> Clock:
+        return Clock(self.config.bin_days, self.config.beta, self.drift_unit, self.config.fade_days)
+
+    def _days(self, times: Longs) -> Longs:
+        return np.where(times == NO_TIME, self.last_day, times // DAY) - self.first_day
 
 
 def _fixed(timeline: Timeline) -> Timeline:

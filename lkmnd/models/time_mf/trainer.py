@@ -41,8 +41,16 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         users[:, ITEM_BIAS] = config.user_scaling, 0, config.scaling_damping
         users.T[factors] = items.T[factors] = 1, config.regularization, config.factor_damping
         drifts[:, USER_BIAS] = _DRIFT_RATE * config.user_drift, 0, config.drift_damping
-        drifts.T[factors] = _DRIFT_RATE * config.factor_drift, config.regularization, config.drift_damping
-        self.sides = Side(self.users, users), Side(scorer.drift_rows, drifts), Side(self.items, items)
+        drifts.T[factors] = (
+            _DRIFT_RATE * config.factor_drift,
+            config.regularization,
+            config.drift_damping,
+        )
+        self.sides = (
+            Side(self.users, users),
+            Side(scorer.drift_rows, drifts),
+            Side(self.items, items),
+        )
         scalars = (
             *(config.user_day_bias, config.day_damping),
             *(config.user_day_bias and config.user_scaling, config.scaling_damping),
@@ -63,7 +71,9 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         self.days = self._day_rows(starts, periods, count_keys(day_codes, len(periods)))
         scorer.user_days = Timeline(starts, periods, self.days[:, EFFECT : SCALE + 1 : SCALE])
 
-        starts, periods, bin_codes = number_pairs(matrix.item_codes, len(matrix.items), days // length)
+        starts, periods, bin_codes = number_pairs(
+            matrix.item_codes, len(matrix.items), days // length
+        )
         self.bins = np.zeros((len(periods), kernels.BIN_WIDTH), np.float32)
         self.bins[:, SHARE] = 1 / count_keys(bin_codes, len(periods))
         scorer.item_bins = Timeline(starts, periods, self.bins[:, :1])
@@ -80,7 +90,9 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         rows = np.zeros((len(days), kernels.DAY_WIDTH), np.float32)
         rows[:, SHARE], rows[:, DEVIATION] = 1 / counts, deviations / scorer.drift_unit
         ages = scorer.last_day - scorer.first_day - days
-        rows[:, WEIGHT] = 1 if config.half_life_days is None else 0.5 ** (ages / config.half_life_days)
+        rows[:, WEIGHT] = (
+            1 if config.half_life_days is None else 0.5 ** (ages / config.half_life_days)
+        )
         return rows
 
     def _descend(self, records: Codes, rate: float) -> float:
@@ -93,6 +105,21 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
 
     def finalize(self) -> None:
         super().finalize()
-        scorer = self.scorer  # drop the columns that only training needs
+        scorer = self.scorer
+        self.users[:-1, :FACTORS] += _centre(scorer.user_days, self.days[:, SHARE])
+        self.items[:-1, ITEM_BIAS:FACTORS] += _centre(scorer.item_bins, self.bins[:, SHARE])
+        # Copies drop the columns that only training needs.
         scorer.user_days = scorer.user_days._replace(rows=scorer.user_days.rows.copy())
         scorer.item_bins = scorer.item_bins._replace(rows=scorer.item_bins.rows.copy())
+
+
+def _centre(timeline: Timeline, shares: Floats) -> Floats:
+    """
+    Take from each entity's rows their mean over its ratings, and return those means.
+
+    Added to the static terms, they leave seen times as they were and make an unseen one typical.
+    """
+    firsts, counts = timeline.starts[:-1], 1 / shares[:, None]
+    means = np.add.reduceat(timeline.rows * counts, firsts) / np.add.reduceat(counts, firsts)
+    timeline.rows[:] -= np.repeat(means, np.diff(timeline.starts), axis=0)
+    return np.asarray(means, np.float32)

@@ -1,0 +1,22 @@
+"""Settings of ``bpr``."""
+
+from pydantic import BaseModel, Field
+
+from lkmnd.models.positives import Positives
+
+
+class BPRConfig(BaseModel, extra="forbid", allow_inf_nan=False):
+    """Settings of :class:`~lkmnd.BPRScorer`."""
+
+    embedding_size: int = Field(10, ge=0, le=1024)
+    """The number of latent factors. With 0, only item biases are learned."""
+    epochs: int = Field(30, ge=1)
+    """The number of passes over the positives, each with a new negative."""
+    learning_rate: float = Field(0.15, gt=0)
+    """The size of a step in the first epoch."""
+    learning_rate_decay: float = Field(0.94, gt=0, le=1)
+    """What the learning rate is multiplied by after each epoch."""
+    regularization: float = Field(0.02, ge=0)
+    """The penalty on the squared factors and biases in each step."""
+    positives: Positives = "above-mean"
+    """``above-mean``, ``all``, or the least rating that counts."""

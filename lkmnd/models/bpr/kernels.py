@@ -1,0 +1,93 @@
+"""
+The arithmetic of ``bpr``.
+
+A user's row is ``[1, factors, padding]`` and an item's is ``[bias, factors, padding]``.
+"""
+
+from math import exp
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lkmnd.kernels import Codes, Floats, inline, kernel
+from lkmnd.kernels.random import random_below, random_bits
+from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store, total, with_lane
+
+BIAS, FACTORS = 0, 1
+_TRIES = 8
+_AHEAD = 8
+
+type Words = NDArray[np.uint64]
+
+
+@inline
+def _mark(user: int, item: int, n_words: int) -> tuple[np.uint64, np.uint64]:
+    """A pair's word in a filter, and its three bits there."""
+    bits, one, low = random_bits(item, user), np.uint64(1), np.uint64(63)
+    word = ((bits >> np.uint64(32)) * np.uint64(n_words)) >> np.uint64(32)
+    first, second, third = bits & low, bits >> np.uint64(6) & low, bits >> np.uint64(12) & low
+    return word, one << first | one << second | one << third
+
+
+@kernel
+def remember(records: Codes) -> Words:
+    """A Bloom filter of (user, item) records. It knows them all, and under 1% of other pairs."""
+    words = np.zeros(len(records) // 4 + 1, np.uint64)
+    for n in range(len(records)):
+        word, bits = _mark(records[n, 0], records[n, 1], len(words))
+        words[word] |= bits
+    return words
+
+
+@kernel
+def draw_negatives(records: Codes, known: Words, items: Codes, seed: int) -> Codes:
+    """For each record, one of ``items`` that the filter lacks for its user; -1 if none is found."""
+    negatives = np.full(len(records), -1, np.int32)
+    for n in range(len(records)):
+        for attempt in range(_TRIES):
+            item = peek(items, random_below(seed, n * _TRIES + attempt, len(items)))
+            word, bits = _mark(peek(records, 2 * n), item, len(known))
+            if known[word] & bits != bits:
+                negatives[n] = item
+                break
+    return negatives
+
+
+@kernel
+def ascend(
+    records: Codes,
+    negatives: Codes,
+    users: Floats,
+    items: Floats,
+    rate: np.float32,
+    keep: np.float32,
+) -> float:
+    """
+    One step for each (user, positive item) record that has a negative, in order.
+
+    With ``g = 1 / (1 + exp(p . (q_i - q_j)))``, ``p = keep * p + rate * g * (q_i - q_j)``, and the
+    items move by ``± rate * g * p``. Mutates ``users`` and ``items``; returns the sum of ``g``.
+    """
+    width, last, errors, kept = users.shape[1], len(records) - 1, 0.0, splat(keep)
+    for n in range(len(records)):
+        later = min(n + _AHEAD, last)
+        prefetch(users, peek(records, 2 * later) * width)
+        prefetch(items, peek(records, 2 * later + 1) * width)
+        prefetch(items, peek(negatives, later) * width)
+        if peek(negatives, n) < 0:
+            continue
+        u, i = peek(records, 2 * n) * width, peek(records, 2 * n + 1) * width
+        j, margins = peek(negatives, n) * width, splat(0)
+        for lane in range(0, width, LANES):
+            margins += load(users, u + lane) * (load(items, i + lane) - load(items, j + lane))
+        error = np.float32(1) / (np.float32(1) + exp(min(total(margins), np.float32(30))))
+        errors += float(error)
+
+        gain = splat(rate * error)
+        for lane in range(0, width, LANES):
+            p, good, bad = load(users, u + lane), load(items, i + lane), load(items, j + lane)
+            moved = kept * p + gain * (good - bad)
+            store(users, u + lane, moved if lane else with_lane(moved, BIAS, 1))
+            store(items, i + lane, kept * good + gain * p)
+            store(items, j + lane, kept * bad - gain * p)
+    return errors

@@ -1,0 +1,1 @@
+"""Content-based recommendation, and blending it with a collaborative model."""

@@ -1,0 +1,60 @@
+"""A pipeline component that lets content speak for items with few ratings."""
+
+import numpy as np
+from lenskit.data import Dataset, ItemList, Vocabulary
+from lenskit.training import Trainable, TrainingOptions
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from lkmnd.data.datasets import dataset_matrix
+from lkmnd.kernels import Longs
+from lkmnd.models.base import Stored
+from lkmnd.models.queries import item_numbers, scores_of
+from lkmnd.models.registry import RANKING
+
+
+class ColdItemBlendConfig(BaseModel, extra="forbid", allow_inf_nan=False):
+    """Settings of :class:`~lkmnd.ColdItemBlend`."""
+
+    damping: float = Field(5.0, gt=0)
+    """The number of ratings at which an item's two scores weigh the same."""
+
+
+class ColdItemBlend(Stored, Trainable):
+    """
+    Blends two scorings of one list: ``w * collaborative + (1 - w) * content``.
+
+    Each is first standardised over the list, and ``w = n / (n + damping)`` for an item with ``n``
+    training rows. Where one score is missing, the other stands alone.
+    """
+
+    config: ColdItemBlendConfig
+    tasks = RANKING
+
+    items: Vocabulary
+    counts: Longs
+    """Each item's training rows, and last 0 for an unknown one."""
+
+    def is_trained(self) -> bool:
+        return hasattr(self, "items")
+
+    def train(self, data: Dataset, options: TrainingOptions = TrainingOptions()) -> None:
+        if options.retrain or not self.is_trained():
+            matrix = dataset_matrix(data, timed=False)
+            self.counts = np.append(matrix.item_counts, 0)
+            self.items = Vocabulary(matrix.items.ids, "item", reorder=False)
+
+    def __call__(self, collaborative: ItemList, content: ItemList) -> ItemList:
+        first, second = (
+            _standardised(scores_of(collaborative, s)) for s in (collaborative, content)
+        )
+        counts = self.counts[item_numbers(self.items, collaborative)]
+        blended = second + counts / (counts + self.config.damping) * (first - second)
+        return ItemList(
+            collaborative, scores=np.where(np.isnan(blended), np.fmax(first, second), blended)
+        )
+
+
+def _standardised(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    given = scores[np.isfinite(scores)]
+    return (scores - given.mean()) / (given.std() or 1) if len(given) else scores

@@ -1,0 +1,162 @@
+"""Accuracy against history."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import plotnine as pn
+
+from lkmnd.analysis.findings import Findings
+from lkmnd.evaluation.metrics import Metric
+from lkmnd.report import style
+from lkmnd.report.tables import labels
+from lkmnd.results.tables import SERIES
+from lkmnd.splitting.lengths import Length
+
+type Axis = Literal["history", "time", "data"]
+
+MAX_MODELS = 24
+"""A figure shows no more models than this, the study's first."""
+
+
+def lengths_of(rows: pd.DataFrame) -> list[str]:
+    """The lengths in a table, shortest first."""
+    return sorted(set(rows["history"]), key=lambda name: Length.parse(name).size)
+
+
+def shown(rows: pd.DataFrame, *, every_policy: bool = False) -> pd.DataFrame:
+    """The rows that fit a figure, with each one's ``label`` and ``place`` on the history axis."""
+    rows = rows.assign(label=labels(rows))
+    rows = rows[rows["label"].isin(rows["label"].unique()[:MAX_MODELS])]
+    if not every_policy:
+        rows = rows[rows["policy"] == main_policy(rows)]
+    return rows.assign(place=pd.Index(lengths_of(rows)).get_indexer(rows["history"]))
+
+
+def main_policy(rows: pd.DataFrame) -> str:
+    """The policy of the figures that show only one."""
+    return "recent" if (rows["policy"] == "recent").any() else str(rows["policy"].iloc[0])
+
+
+def accuracy_figure(found: Findings, axis: Axis = "history", population: str = "all") -> pn.ggplot:
+    """
+    Each model's curve, with the paired interval of its loss and the band of the tolerance.
+
+    The axis of data kept shows every policy.
+    """
+    rows = _deciding(found, every_policy=axis == "data").query("population == @population")
+    rows["panel"] = style.literal(rows["label"] + "\n" + rows["metric"])
+    rows["policy"] = style.literal(rows["policy"])
+    signs = np.where([Metric(name).is_error for name in rows["metric"]], 1, -1)
+    rows["reference"] = rows.groupby(SERIES, observed=True)["value"].transform("last")
+    for name, loss in {"limit": "tolerance", "one": "loss_low", "other": "loss_high"}.items():
+        rows[name] = (rows["reference"] * (1 + signs * rows[loss])).clip(lower=0)
+    rows["x"], scale = _axis(rows, axis)
+
+    plot = pn.ggplot(rows, pn.aes("x", "value", color="policy")) + pn.geom_rect(
+        pn.aes(ymin="reference", ymax="limit"),
+        rows.drop_duplicates("panel"),
+        xmin=-np.inf,
+        xmax=np.inf,
+        fill=style.GREEN,
+        alpha=0.22,
+        inherit_aes=False,
+    )
+    bounded = rows[np.isfinite(rows[["loss_low", "loss_high"]]).all(axis=1)]
+    if rows["policy"].nunique() == 1 and len(bounded):
+        plot += pn.geom_linerange(pn.aes(ymin="one", ymax="other"), bounded, size=0.9, alpha=0.4)
+    plot += style.lines(rows, SERIES, mapping=pn.aes(linetype="policy"))
+    plot += [pn.geom_point(size=1.2), *_marks(rows), scale, pn.labs(y="")]
+    return (
+        plot
+        + style.keyed(rows["policy"], "color", "linetype")
+        + style.panel_grid("panel", rows["panel"].nunique())
+    )
+
+
+def population_figure(found: Findings) -> pn.ggplot:
+    """The loss against the reference, for returning and for new users."""
+    rows = _deciding(found).query("population != 'all'").dropna(subset="loss")
+    rows["panel"], rows["users"] = (
+        style.literal(rows["label"]),
+        style.literal(rows["population"] + " users"),
+    )
+    return (
+        pn.ggplot(rows, pn.aes("place", "loss", color="users"))
+        + pn.annotate(
+            "rect",
+            xmin=-np.inf,
+            xmax=np.inf,
+            ymin=0,
+            ymax=rows["tolerance"].iloc[0],
+            fill=style.GREEN,
+            alpha=0.22,
+        )
+        + style.lines(rows, ["panel", "users"])
+        + pn.geom_point(pn.aes(shape="users"), size=1.5)
+        + style.keyed(rows["users"], "color", "shape")
+        + style.history_axis(lengths_of(_deciding(found)))
+        + pn.scale_y_continuous(name="Loss against the reference", labels=style.percents)
+        + style.panel_grid("panel", rows["panel"].nunique())
+    )
+
+
+def metric_figure(found: Findings, metrics: list[str]) -> pn.ggplot:
+    """All models together, a panel for each metric."""
+    rows = shown(found.curves.query("population == 'all' and metric in @metrics"))
+    return by_model(rows.assign(panel=style.literal(rows["metric"])), "value") + pn.labs(y="")
+
+
+def by_model(rows: pd.DataFrame, column: str) -> pn.ggplot:
+    """A line for each model against history, in each ``panel``."""
+    rows = rows.assign(label=style.literal(rows["label"]))
+    return (
+        pn.ggplot(rows, pn.aes("place", column, color="label", shape="label"))
+        + style.lines(rows, ["panel", "label"])
+        + pn.geom_point(size=1.8)
+        + style.keyed(rows["label"], "color", "shape")
+        + style.history_axis(lengths_of(rows))
+        + style.panel_grid("panel", rows["panel"].nunique())
+    )
+
+
+def _deciding(found: Findings, *, every_policy: bool = False) -> pd.DataFrame:
+    """The curves of the deciding metric, with each one's headline."""
+    headline = found.verdicts.query("population == 'headline'")
+    columns = [*SERIES, "metric", "tolerance", "status", "sufficient_history", "estimated_history"]
+    return shown(found.curves.merge(headline[columns]), every_policy=every_policy)
+
+
+def _axis(rows: pd.DataFrame, axis: Axis) -> tuple[pd.Series, Any]:
+    if axis == "history":
+        return rows["place"], style.history_axis(lengths_of(rows))
+    if axis == "data":
+        return rows["data_share"], pn.scale_x_continuous(
+            name="Data kept",
+            labels=style.percents,
+            limits=(0, 1),
+            breaks=[0, 0.5, 1],
+            expand=(0.08, 0),
+        )
+    unit, days = ("years", 365.25) if rows["train_days"].max() > 1000 else ("days", 1)
+    return rows["train_days"] / days, pn.scale_x_continuous(
+        name=f"History ({unit})", limits=(0, None)
+    )
+
+
+def _marks(rows: pd.DataFrame) -> list[Any]:
+    """A ring where a curve levels off, and a star at a confirmed length."""
+    estimated = rows[(rows["history"] == rows["estimated_history"]) & (rows["data_share"] < 1)]
+    confirmed = rows[
+        (rows["history"] == rows["sufficient_history"]) & (rows["status"] == "saturated")
+    ]
+    kinds = {"levels off (estimate)": (estimated, "o"), "sufficient (confirmed)": (confirmed, "*")}
+    marks = pd.concat([points.assign(mark=name) for name, (points, _) in kinds.items()])
+    if marks.empty:
+        return []
+    return [
+        pn.geom_point(
+            pn.aes(shape="mark"), marks, size=4.5, color="black", fill="none", stroke=0.7
+        ),
+        pn.scale_shape_manual({name: shape for name, (_, shape) in kinds.items()}),
+    ]

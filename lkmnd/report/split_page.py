@@ -1,0 +1,65 @@
+"""The page on a global split."""
+
+import plotnine as pn
+
+from lkmnd.data.log import format_time
+from lkmnd.report import style
+from lkmnd.report.page import Figure, Lead, Page, Section
+from lkmnd.report.split_tables import part_table, tested_table
+from lkmnd.splitting.census import Census
+
+
+def training_size_figure(census: Census, column: str) -> pn.ggplot:
+    """The users left (``n_users``) or lost (``users_lost``) by the training ratings required."""
+    rows = census.training_sizes.assign(part=style.literal(census.training_sizes["part"]))
+    lost = column == "users_lost"
+    return (
+        pn.ggplot(
+            rows if lost else rows.query("min_train > 0"),
+            pn.aes("min_train", column, color="part", linetype="part"),
+        )
+        + pn.geom_step(size=0.8)
+        + style.keyed(rows["part"], "color", "linetype")
+        + pn.scale_y_continuous(labels=style.percents if lost else style.numbers, limits=(0, None))
+        + pn.labs(x="Training ratings required", y="Users lost" if lost else "Users left")
+        + style.theme(3)
+    )
+
+
+def split_page(census: Census, name: str, description: str) -> Page:
+    """The cutoffs, the parts, and who can be tested."""
+    starts = ", and ".join(
+        f"{part} from {format_time(time)}" for part, time in census.times.items()
+    )
+    shares = " / ".join(f"{share:.1%}" for share in census.parts["share"])
+    rounding = (
+        "" if census.unit == "none" else f" The quantiles are rounded to the nearest {census.unit}."
+    )
+    last = census.tested.iloc[-1]
+    parts = [
+        Lead(f"Train on the oldest ratings, {starts}. The parts hold {shares} of the ratings."),
+        f"Times are UTC, and a part starts at its cutoff.{rounding}",
+        part_table(census),
+    ]
+    tested = [
+        f"Requiring {census.min_train} or more training ratings leaves {last['n_users']:,} test "
+        f"users with {last['n_ratings']:,} ratings, and loses {last['users_lost']:.0%} of the "
+        "test users. A cold user or item has no training rating. The test split trains on all "
+        "earlier parts.",
+        tested_table(census),
+        Figure(
+            "users-by-training-size",
+            training_size_figure(census, "n_users"),
+            "Users who have at least so many training ratings.",
+        ),
+        Figure(
+            "users-lost",
+            training_size_figure(census, "users_lost"),
+            "The share of each part's users who have fewer.",
+        ),
+    ]
+    return Page(
+        f"Splitting {name}",
+        description,
+        [Section("The parts", parts), Section("Who can be tested", tested)],
+    )
