@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lkmnd.api import StudyResult as StudyResult
     from lkmnd.api import history_curve as history_curve
     from lkmnd.api import load_results as load_results
+    from lkmnd.api import plan_study as plan_study
     from lkmnd.data.reading import read_log as read_log
     from lkmnd.data.synthetic import generate_log as generate_log
     from lkmnd.diagnostics import diagnose_knn as diagnose_knn
@@ -77,6 +78,7 @@ _MODULES = {
     "history_curve": "api",
     "load_results": "api",
     "minimize_log": "minimize",
+    "plan_study": "api",
     "read_log": "data.reading",
     "split_global": "splitting.splits",
     "split_sliding": "splitting.splits",

@@ -2,7 +2,10 @@
 
 import os
 from contextlib import nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
 
 from lkmnd.analysis.conclude import conclude
 from lkmnd.analysis.findings import Findings
@@ -120,6 +123,35 @@ def history_curve(
     if result.errors:
         raise IncompleteStudyError(result.errors.partition("\n\n")[0], result)
     return result
+
+
+def plan_study(
+    data: "Data | None" = None,
+    models: Any = None,
+    *,
+    config: PathName | None = None,
+    output: PathName | None = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """
+    Check a study as :func:`history_curve` would, and list its cells without running any.
+
+    The column ``stored`` says which of them the ``output`` folder already has.
+    """
+    from lkmnd.study.spec import Study
+
+    study = Study.combine(config, settings | {"data": data, "models": models})
+    if output is not None:
+        Folder(output).check()
+
+    from lkmnd.study.collect import cell_table
+    from lkmnd.study.plan import Plan
+    from lkmnd.study.worker import Worker
+
+    plan, store = Plan(study), CellStore(None if output is None else Path(output, "cells"))
+    Worker.of(plan).rehearse(set(range(len(plan.entrants))))
+    stored = [bool(store.get(cell.job.key, with_outputs=study.save_outputs)) for cell in plan.cells]
+    return cell_table(plan, plan.cells).assign(stored=stored)
 
 
 def load_results(path: PathName) -> StudyResult:

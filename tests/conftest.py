@@ -2,11 +2,12 @@ import hypothesis
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from lenskit.data import from_interactions_df
 
 import lkmnd
 from lkmnd.cli import mnd
+from lkmnd.data.datasets import to_dataset
 from lkmnd.demo import demo_log
+from tests.helpers import matrix_of
 
 hypothesis.settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None)
 hypothesis.settings.load_profile("quick")
@@ -35,8 +36,8 @@ def ml_100k(ml_ratings):
 
 
 @pytest.fixture(scope="session")
-def ml_ds(ml_ratings):
-    return from_interactions_df(ml_ratings)
+def ml_ds(movielens):
+    return to_dataset(matrix_of(movielens.take(slice(75_000, None))))
 
 
 @pytest.fixture

@@ -1,13 +1,18 @@
 """Small things that many tests need."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from lenskit.data import ItemList, QueryInput
 from lenskit.pipeline import Component
 
 import lkmnd
 from lkmnd.data.matrix import Matrix
 
+CONFIGS = Path(__file__).parents[1] / "configs"
 COSTS = ["train_time", "train_cpu", "train_mem", "infer_time", "infer_cpu"]
 QUICK = ["bias", "bmf:epochs=3", "fm-mcmc:epochs=8"]
 
@@ -25,6 +30,12 @@ def assert_same_results(one, other):
     )
     for name in ("user_metrics", "curves", "verdicts"):
         pd.testing.assert_frame_equal(getattr(one, name), getattr(other, name), check_exact=True)
+
+
+def described(log):
+    """The log with two made-up genres for each item."""
+    genres = [[f"a{item % 7}", f"b{item % 11}"] for item in log.items.ids.to_pylist()]
+    return replace(log, items=replace(log.items, attributes={"genres": pa.array(genres)}))
 
 
 def matrix_of(data):

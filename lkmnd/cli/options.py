@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,7 @@ def quieten_lenskit() -> None:
     """LensKit would log every epoch of every cell, and a traceback for each model that fails."""
     import structlog
 
+    warnings.filterwarnings("ignore", module="lenskit|torch|pydantic")
     if not structlog.is_configured():
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     elif not click.get_current_context().find_root().params.get("verbosity"):

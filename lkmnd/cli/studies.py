@@ -1,6 +1,7 @@
 """The commands that run a study or show one."""
 
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("data", type=PATH, required=False)
 @click.option("-c", "--config", type=PATH, metavar="STUDY.toml", help="A study file.")
-@click.option("-o", "--output", type=PATH, metavar="DIR", required=True, help="For the results.")
+@click.option("-o", "--output", type=PATH, metavar="DIR", help="For the results.")
 @click.option(
     "-m",
     "--model",
@@ -64,15 +65,28 @@ if TYPE_CHECKING:
 @click.option("--seed", type=int, metavar="N", help="Of all random choices. [42]")
 @click.option("--repeats", type=int, metavar="N", help="Trainings of each cell. [1]")
 @click.option("--jobs", type=int, metavar="N", help="Cores to use. [all]")
+@click.option(
+    "--ray",
+    is_flag=False,
+    flag_value="local",
+    metavar="[ADDRESS]",
+    help="Run the cells on a Ray cluster, or on a new local one.",
+)
+@click.option("--dry-run", is_flag=True, help="Check the study and list its cells.")
 @options.flag("save-outputs", "Also keep predictions and recommendations.")
 @options.reading
-def curve(output: Path, **settings: Any) -> None:
+def curve(output: Path | None, dry_run: bool, **settings: Any) -> None:
     """
     Train models on growing lengths of history, and say how much each needs.
 
     DATA is a file of interactions, a MovieLens folder or zip, or a LensKit data set.
     """
-    _run(output, given(settings))
+    if dry_run:
+        _list_cells(output, given(settings))
+    elif output is None:
+        raise click.UsageError("name a folder for the results with -o DIR")
+    else:
+        _run(output, given(settings))
 
 
 @click.command()
@@ -110,6 +124,16 @@ def models() -> None:
         click.echo(f"{name:{width}}  {task:6}  {source:7}  {about}")
 
 
+def _list_cells(output: Path | None, settings: dict[str, Any]) -> None:
+    from lkmnd.api import plan_study
+    from lkmnd.report.tables import cell_table
+
+    options.quieten_lenskit()
+    cells = plan_study(output=output, **settings)
+    click.echo(cell_table(cells).to_string(index=False))
+    click.echo(f"{len(cells):,} cells, of which {cells['stored'].sum():,} are stored.")
+
+
 def _run(output: Path, settings: dict[str, Any]) -> None:
     from lkmnd.api import history_curve
 
@@ -119,6 +143,9 @@ def _run(output: Path, settings: dict[str, Any]) -> None:
     except IncompleteStudyError as error:
         _show(error.result, output)
         raise
+    except KeyboardInterrupt:
+        click.echo("\nStopped. The finished cells are kept; the same command resumes.", err=True)
+        sys.exit(130)
 
 
 def _show(result: "StudyResult", folder: Path) -> None:

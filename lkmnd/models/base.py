@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import psutil
 from lenskit.data import Dataset, ItemList, QueryInput, RecQuery, Vocabulary
 from lenskit.pipeline import Component
 from lenskit.training import ModelTrainer, Trainable, TrainingOptions, UsesTrainer
@@ -15,6 +16,7 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.errors import InputError, ModelError
 from lkmnd.kernels import Codes, Floats, frozen
+from lkmnd.kernels.simd import padded
 from lkmnd.kernels.threads import thread_count, use_threads
 from lkmnd.models.queries import UNKNOWN, item_numbers, make_pairs, numbers_in
 
@@ -71,6 +73,24 @@ class ArrayScorer(Stored, Trainable):
 
     def is_trained(self) -> bool:
         return hasattr(self, "items")
+
+    def _numbers_per_id(self) -> int:
+        """How many floats training holds for each user and item, at the least."""
+        return padded(getattr(self.config, "embedding_size", 0))
+
+    def check_data(self, users: Entities, items: Entities) -> None:
+        """Refuse data that does not suit, such as so many ids that the parameters cannot fit."""
+        n_users, n_items = len(users), len(items)
+        needed, memory = (
+            4 * self._numbers_per_id() * (n_users + n_items),
+            psutil.virtual_memory().total,
+        )
+        if needed > memory:
+            raise InputError(
+                f"{type(self).__name__} needs {needed / 1e9:,.0f} GB for {n_users:,} users and "
+                f"{n_items:,} items, but this machine has {memory / 1e9:,.0f} GB; make the model "
+                "smaller"
+            )
 
     def is_direct(self) -> bool:
         """Whether the array interface speaks for the component: no subclass wraps LensKit's."""
@@ -163,6 +183,7 @@ class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
 
     def _start(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
         self._forget()
+        self.check_data(matrix.users, matrix.items)
         trainer = self._trainer(matrix, rng)
         self._adopt(matrix)
         return trainer

@@ -49,14 +49,16 @@ def keyed(values: pd.Series, *aesthetics: str) -> list[Any]:
     """Scales that tell groups apart by colour and by shape or line. One group gets no legend."""
     count, longest = values.nunique(), values.astype(str).str.len().max()
     choices = {"color": _COLOURS, "fill": _COLOURS, "shape": _SHAPES, "linetype": _LINES}
-    columns = max(72 // (min(longest, 26) + 5), 1)
-    legend = pn.guide_legend(nrow=ceil(count / columns), byrow=True) if count > 1 else "none"
+    columns = max(96 // (min(longest, 26) + 6), 1)
+    layout = {"nrow": ceil(count / columns), "byrow": True}
     return [
         *(
             getattr(pn, f"scale_{name}_manual")(list(islice(cycle(choices[name]), count)))
             for name in aesthetics
         ),
-        pn.guides(**dict.fromkeys(aesthetics, legend)),
+        pn.guides(
+            **{name: pn.guide_legend(**layout) if count > 1 else "none" for name in aesthetics}
+        ),
     ]
 
 

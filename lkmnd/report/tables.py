@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from lkmnd.results.tables import SERIES, series_label
+from lkmnd.results.tables import SERIES, TIME_COLUMNS, series_label
 
 if TYPE_CHECKING:
     from lkmnd.analysis.findings import Findings
@@ -80,6 +80,17 @@ def burden_table(rows: pd.DataFrame) -> pd.DataFrame:
     if rows["worse_off_by_seed"].notna().any():
         columns["by a new seed"] = written(rows["worse_off_by_seed"], ".0%")
     return _about(rows).assign(**columns)
+
+
+def cell_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells of a plan."""
+    dates = {name: written(cells[name], "%Y-%m-%d") for name in TIME_COLUMNS}
+    keys = {name: cells[name] for name in ("task", "fold", "history", "repeat")}
+    rows, stored = (
+        written(cells["train_ratings"], ","),
+        cells["stored"].map({True: "yes", False: "no"}),
+    )
+    return _about(cells).assign(**keys, **dates, train_ratings=rows, stored=stored)
 
 
 def settings_table(settings: dict[str, Any], heading: str = "setting") -> pd.DataFrame:

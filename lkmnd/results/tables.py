@@ -81,7 +81,6 @@ def read_csv(file: Path) -> pd.DataFrame:
         dtype=dict.fromkeys(_TEXT_COLUMNS, "str"),
         keep_default_na=False,
         na_values=dict.fromkeys(numbers, ""),
-        float_precision="round_trip",
     )
     for name in table.columns.intersection(_TEXT_COLUMNS):
         table[name] = table[name].str.removeprefix("'")

@@ -17,20 +17,19 @@ from lkmnd.study.worker import Failure, Worker
 
 
 def collect(
-    plan: Plan, worker: Worker, finished: dict[str, CellResult], failures: dict[str, Failure]
+    plan: Plan, worker: Worker, finished: dict[str, CellResult], failures: dict[int, Failure]
 ) -> Measurements:
     """The measurements of the models that finished every cell."""
-    failed = {e.label: failures[e.identity] for e in plan.entrants if e.identity in failures}
+    by_identity = {plan.entrants[number].identity: why for number, why in failures.items()}
+    failed = {e.label: by_identity[e.identity] for e in plan.entrants if e.identity in by_identity}
     cells = [cell for cell in plan.cells if plan.entrants[cell.job.entrant].label not in failed]
     problems = "\n".join(f"{label} failed: {failure.message}" for label, failure in failed.items())
     if not cells:
         raise ModelError(problems)
     results = [finished[cell.job.key] for cell in cells]
 
-    summary = pd.DataFrame([_row(plan, c) | r.summary for c, r in zip(cells, results, strict=True)])
+    summary = cell_table(plan, cells).join(pd.DataFrame([result.summary for result in results]))
     summary = summary[[*SUMMARY_COLUMNS, *summary.columns.drop(SUMMARY_COLUMNS)]]
-    for name in TIME_COLUMNS:
-        summary[name] = pd.to_datetime(summary[name], unit="ns", utc=True)
     tracebacks = "".join(f"\n{label}:\n{failure.traceback}" for label, failure in failed.items())
     return Measurements(
         study=_description(plan, failed),
@@ -38,6 +37,14 @@ def collect(
         user_metrics=_user_metrics(summary, results),
         outputs=_outputs(plan, worker, cells, results) if plan.study.save_outputs else {},
         errors=f"{problems}\n{tracebacks}" if failed else "",
+    )
+
+
+def cell_table(plan: Plan, cells: list[Cell]) -> pd.DataFrame:
+    """What is known of some cells without training."""
+    table = pd.DataFrame([_row(plan, cell) for cell in cells])
+    return table.assign(
+        **{name: pd.to_datetime(table[name], unit="ns", utc=True) for name in TIME_COLUMNS}
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError
-from lkmnd.models.choice import Model, choose_model
+from lkmnd.models.base import ArrayScorer
+from lkmnd.models.choice import Model, choose_model, components_of
 from lkmnd.models.registry import Task
 from lkmnd.results.tables import series_label
 from lkmnd.study.identity import model_identity
@@ -37,8 +38,12 @@ def enter_models(study: Study, log: Log) -> list[Entrant]:
     """Every model of the study, checked against the data."""
     rated = log.ratings is not None
     listed = study.models or _DEFAULTS[study.task or ("rating" if rated else "topn")]
+    items = log.items if log.tags is None else log.tags.describe(log.items, 0, 0)
     entrants: dict[tuple[str, str], Entrant] = {}
     for model in (model for given in listed for model in _expand(given)):
+        for component in components_of(model.prototype).values():
+            if isinstance(component, ArrayScorer):
+                component.check_data(log.users, items)
         entrant = Entrant(model, _task(model, study.task, rated=rated), model_identity(model))
         key, number = (model.name, model.variant), 1
         while key in entrants and entrants[key].identity != entrant.identity:

@@ -1,12 +1,21 @@
 """Running jobs: train once, measure once."""
 
+import logging
 import traceback
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Self
 from zlib import crc32
 
+import cloudpickle
 import numpy as np
+import structlog
+import torch
+from lenskit.config import lenskit_config
+from lenskit.parallel import config as lenskit_threads
 from seedbank import derive_seed
+from threadpoolctl import threadpool_limits
 
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError, LkmndError, ModelError
@@ -16,6 +25,7 @@ from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.rating import RatingExam
 from lkmnd.evaluation.shortcuts import route_to
 from lkmnd.evaluation.window import Window
+from lkmnd.kernels.threads import use_threads
 from lkmnd.models.base import ArrayScorer
 from lkmnd.models.registry import Task
 from lkmnd.results.cells import CellResult
@@ -23,7 +33,7 @@ from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.policies import Past
 from lkmnd.study.entrants import Entrant
 from lkmnd.study.meter import Meter
-from lkmnd.study.plan import Job, Selection
+from lkmnd.study.plan import Job, Plan, Selection
 from lkmnd.study.spec import Study
 
 _REHEARSAL_ROWS = 200
@@ -39,16 +49,42 @@ class Failure:
     traceback: str
 
 
+type Outcome = CellResult | Failure
+type Outcomes = Generator[tuple[Job, Outcome | None]]
+"""Each job as it ends. A job of a model that has failed is skipped, and has no outcome."""
+
+
+@dataclass(eq=False)
 class Worker:
     """Keeps the latest fold and window, since consecutive jobs share them."""
 
-    def __init__(
-        self, log: Log, study: Study, entrants: list[Entrant], metrics: RankingMetrics
-    ) -> None:
-        self.log, self.study, self.entrants, self.metrics = log, study, entrants, metrics
+    log: Log
+    study: Study
+    entrants: dict[int, Entrant]
+    metrics: RankingMetrics
+
+    def __post_init__(self) -> None:
         self._exams: dict[tuple[Fold, Task], Exam] = {}
         self._pasts: dict[tuple[Fold, int], Past] = {}
         self._windows: dict[tuple[Selection, int], Window] = {}
+        self._rehearsed: set[int] = set()
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(plan.log, plan.study, dict(enumerate(plan.entrants)), plan.metrics)
+
+    def parcel(self, numbers: set[int]) -> Self:
+        """A worker for some of the models, to be sent to another process."""
+        study = self.study.model_copy(update={"data": None, "models": None, "split": None})
+        return replace(self, study=study, entrants={n: self.entrants[n] for n in numbers})
+
+    def can_send(self, number: int) -> bool:
+        """Whether a model can be sent to another process."""
+        try:
+            cloudpickle.dumps((self.entrants[number], self.metrics))
+        except Exception:
+            return False
+        return True
 
     def rehearse(self, numbers: set[int]) -> None:
         """
@@ -57,6 +93,9 @@ class Worker:
         This finds settings that do not suit the data before any long training, and loads the
         kernels, so that no cell's time includes compiling them.
         """
+        if not (numbers := numbers - self._rehearsed):
+            return
+        self._rehearsed |= numbers
         head = self.log.take(slice(2 * _REHEARSAL_ROWS))
         head = replace(head, times=np.arange(len(head)))  # so that it can be cut anywhere
         fold = Fold(len(head) // 2, len(head))
@@ -69,7 +108,7 @@ class Worker:
                     with suppress(InputError):  # so few rows may hold no test
                         self._set_exam(head, fold, entrant.task).measure(route, keep_outputs=False)
 
-    def run(self, job: Job) -> CellResult | Failure:
+    def run(self, job: Job) -> Outcome:
         """A job's result. It depends on the job alone, not on what ran before."""
         try:
             return self._run(job)
@@ -117,6 +156,41 @@ class Worker:
             period = int(self.log.times[rows.first]), rows.fold.test_start
             self._windows[rows, repeat] = Window(self.log, kept, period)
         return self._windows[rows, repeat]
+
+
+@contextmanager
+def limited_to(cores: int) -> Iterator[None]:
+    """Keep our kernels, BLAS and PyTorch to some cores, and LensKit too if it has not started."""
+    settings, earlier = lenskit_config().parallel, torch.get_num_threads()
+    backend = (
+        min(cores, settings.num_backend_threads) if settings.num_backend_threads > 0 else cores
+    )
+    with threadpool_limits(backend), use_threads(cores):
+        if not getattr(lenskit_threads, "__settings", True):  # it can be set once in a process
+            lenskit_threads.init_threading(
+                settings.model_copy(update={"num_threads": cores, "num_backend_threads": backend})
+            )
+        torch.set_num_threads(backend)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(earlier)
+
+
+_adopted: list[Worker] = []
+
+
+def adopt(worker: Worker) -> None:
+    """Make this process serve a worker that it was sent."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    _adopted[:] = [worker]
+
+
+def run_adopted(job: Job, cores: int) -> Outcome:
+    """Run a job on the worker that this process serves."""
+    with limited_to(cores):
+        _adopted[0].rehearse({job.entrant})
+        return _adopted[0].run(job)
 
 
 def cell_rng(seed: int, rows: Selection, repeat: int) -> np.random.Generator:

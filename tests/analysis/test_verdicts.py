@@ -76,7 +76,8 @@ def test_a_shorter_history_that_is_better_is_pointed_out():
     result = judged({"1": 0.02, "2": -0.03, "3": -0.01})
     assert headline(result).best_history == "2"
     assert (
-        "Less is better: with 2 segments (about 7 months), it is 3% better" in result.headlines[0]
+        "Less can be better: with 2 segments (about 7 months), it is 3% better"
+        in result.headlines[0]
     )
 
 

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 import lkmnd
 from lkmnd.data.datasets import to_dataset
 from lkmnd.kernels.threads import use_threads
-from tests.helpers import error_on, fitted, held_out, matrix_of, rmse
+from lkmnd.models.base import ArrayScorer
+from tests.helpers import described, error_on, fitted, held_out, matrix_of, rmse
 
 
 class ModelSuite(BasicComponentTests, ScorerTests):
@@ -34,7 +35,7 @@ class ModelSuite(BasicComponentTests, ScorerTests):
             self.component()(1, ItemList([1]))
 
     def test_any_thread_count_gives_the_same_scores(self):
-        train, test = held_out(lkmnd.generate_log(250_000).log)
+        train, test = held_out(described(lkmnd.generate_log(250_000).log))
         scores = []
         for threads in (1, 2, 5):
             with use_threads(threads):
@@ -43,7 +44,7 @@ class ModelSuite(BasicComponentTests, ScorerTests):
         np.testing.assert_array_equal(scores[0], scores[2])
 
     def test_lenskit_interface_equals_the_array_interface(self, frame):
-        train, test = held_out(lkmnd.read_log(frame), 0.5)
+        train, test = held_out(described(lkmnd.read_log(frame)), 0.5)
         model = self.component(**self.quick)
         model.train(to_dataset(train), TrainingOptions(rng=np.random.default_rng(0)))
         expected = self.fit(train).score_batch(test.blinded())
@@ -51,12 +52,21 @@ class ModelSuite(BasicComponentTests, ScorerTests):
         for user, listed in enumerate(test.test_lists().to_pylist()):
             rows = slice(*test.user_starts[user : user + 2])
             times = test.times[rows].view("datetime64[ns]")
-            items = ItemList([row["item_id"] for row in listed["items"]], timestamp=times)
+            films = test.items.take(test.item_codes[rows])
+            items = ItemList(item_ids=films.ids, timestamp=times, **films.attributes)
             scores = saved(listed["user_id"], items).scores()
             np.testing.assert_allclose(scores, expected[rows], rtol=1e-5, atol=1e-6)
 
+    def test_the_grid_equals_the_pairs(self, frame):
+        log = described(lkmnd.read_log(frame))
+        model, time = self.fit(matrix_of(log.take(slice(1000)))), int(log.times[990])
+        grid = model.score_grid(log.users, log.items, time)(20, 50)
+        np.testing.assert_allclose(
+            grid, ArrayScorer.score_grid(model, log.users, log.items, time)(20, 50), atol=1e-5
+        )
+
     def test_one_row_is_enough_to_train(self, frame):
-        model = self.fit(matrix_of(frame[:1]))
+        model = self.fit(matrix_of(described(lkmnd.read_log(frame[:1]))))
         scores = model.score_pairs([frame.user_id[0], -5], [frame.item_id[0], -5])
         assert not np.isinf(scores).any()
         assert self.can_score != "all" or np.isfinite(scores).all()

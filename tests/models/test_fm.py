@@ -14,7 +14,7 @@ from lkmnd.data.matrix import Matrix
 from lkmnd.kernels.simd import aligned_zeros
 from lkmnd.models.fm import kernels
 from tests.helpers import error_on, fitted, held_out, matrix_of, rmse
-from tests.models.suite import RatingSuite
+from tests.models.suite import ModelSuite, RatingSuite
 
 FM = lkmnd.BayesianFMScorer
 
@@ -177,3 +177,13 @@ def test_a_data_set_describes_users_and_items_that_have_no_ratings():
 def test_an_unknown_attribute_is_named(frame):
     with pytest.raises(lkmnd.InputError, match="unknown item attribute 'genres'"):
         fitted(FM, matrix_of(frame), item_attributes="genres")
+
+
+class TestEveryFeature(ModelSuite):
+    component = lkmnd.BayesianFMScorer
+    quick = {
+        "epochs": 8,
+        "time_features": True,
+        "implicit_features": True,
+        "item_attributes": "genres",
+    }

@@ -1,7 +1,5 @@
 """The harness's numbers, against LensKit's own."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from lenskit.als import BiasedMFScorer
@@ -12,9 +10,8 @@ from lenskit.pipeline import predict_pipeline
 
 import lkmnd
 from lkmnd.models.registry import MODELS
-from tests.helpers import Constant, Silent, study
+from tests.helpers import CONFIGS, Constant, Silent, study
 
-PIPELINES = Path(__file__).parents[2] / "configs" / "pipelines"
 RATERS = [name for name, entry in MODELS.items() if entry.tasks[0] == "rating"]
 
 
@@ -62,7 +59,8 @@ def test_curves_pool_the_ratings_of_all_folds(frame):
 @pytest.mark.parametrize("name", [name for name in RATERS if MODELS[name].path.startswith("lkmnd")])
 def test_our_models_score_the_same_through_their_pipeline_file(frame, name):
     direct, piped = (
-        study(frame, m, history="1,all", folds=1) for m in (name, PIPELINES / f"{name}.toml")
+        study(frame, m, history="1,all", folds=1)
+        for m in (name, CONFIGS / f"pipelines/{name}.toml")
     )
     np.testing.assert_allclose(direct.user_metrics.RMSE, piped.user_metrics.RMSE, rtol=1e-5)
 

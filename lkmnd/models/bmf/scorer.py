@@ -21,8 +21,9 @@ class BiasedSGDScorer(EpochScorer, FactorScorer):
     squared error of the standardised ratings plus, for each user and item with ``n`` ratings,
     ``damping * b² + (factor_damping + regularization * n) * |p|²``.
 
-    An unknown user or item has bias and factors 0. An unknown user whose query has ratings gets
-    the bias and factors that minimise the same loss on them. A known user keeps the trained ones.
+    An unknown item has bias and factors 0. An unknown user has the mean of the users', weighted by
+    the square root of their ratings, or those that minimise the same loss on the query's ratings
+    if it has any. A known user keeps the trained ones.
     """
 
     config: BiasedSGDConfig
@@ -47,5 +48,7 @@ class BiasedSGDScorer(EpochScorer, FactorScorer):
         design = rows[:, free]
         gram = design.T @ design + np.diag(penalties + 1e-9)
         row = self.user_rows[UNKNOWN].copy()
-        row[free] = np.linalg.solve(gram, design.T @ (targets - rows[:, ITEM_BIAS]))
+        row[free] = np.linalg.solve(
+            gram, design.T @ (targets - row[ITEM_BIAS] * rows[:, ITEM_BIAS])
+        )
         return np.asarray(row)

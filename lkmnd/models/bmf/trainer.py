@@ -55,6 +55,12 @@ class BiasedSGDTrainer(EpochTrainer):
     def _parameters(self) -> list[Floats]:
         return [self.users, self.items]
 
+    def finalize(self) -> None:
+        super().finalize()
+        # The next rating by a stranger is likelier to come from a busy one.
+        weights = 1 / np.sqrt(self.user_shares)
+        self.users[-1] = np.einsum("u,uk->k", weights / weights.sum(dtype=float), self.users[:-1])
+
 
 def _rows(biases: Floats, bias_lane: int, size: int, rng: np.random.Generator) -> Floats:
     """A row for each bias. The last, for unknown ids, has no factors."""

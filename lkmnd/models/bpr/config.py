@@ -10,7 +10,7 @@ class BPRConfig(BaseModel, extra="forbid", allow_inf_nan=False):
 
     embedding_size: int = Field(10, ge=0, le=1024)
     """The number of latent factors. With 0, only item biases are learned."""
-    epochs: int = Field(30, ge=1)
+    epochs: int = Field(30, ge=1, le=100_000)
     """The number of passes over the positives, each with a new negative."""
     learning_rate: float = Field(0.15, gt=0)
     """The size of a step in the first epoch."""

@@ -1,9 +1,12 @@
 """The ``tfidf`` component."""
 
+import warnings
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from lenskit.data import ItemList, RecQuery
+from lenskit.diagnostics import DataWarning
 from pydantic import BaseModel, Field
 from scipy.sparse import csr_array, vstack
 
@@ -19,6 +22,8 @@ from lkmnd.models.content.terms import is_textual, terms_of
 from lkmnd.models.queries import UNKNOWN, numbers_in, read_history
 from lkmnd.models.registry import RANKING
 from lkmnd.models.scale import Scale
+
+_NO_TEXT = "the items have no text, so tfidf can score none of them"
 
 type Rows = tuple[Longs, Codes, Floats]
 """A sparse matrix: where each row starts, and the columns and values."""
@@ -60,14 +65,20 @@ class TFIDFScorer(ArrayScorer):
     histories: Rows
     """Each user's items and their weights."""
 
+    def check_data(self, users: Entities, items: Entities) -> None:
+        if not self._names(items):
+            raise InputError(f"{_NO_TEXT}; give a table with --item-file")
+
+    def _names(self, items: Entities) -> list[str]:
+        textual = [name for name, values in items.attributes.items() if is_textual(values)]
+        return self.config.item_attributes or textual
+
     def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
         self._forget()
         items = matrix.items
-        self.names = self.config.item_attributes or [
-            name for name, values in items.attributes.items() if is_textual(values)
-        ]
-        if not self.names:
-            raise InputError("tfidf needs text about the items; give a table with --item-file")
+        if not (names := self._names(items)):
+            warnings.warn(_NO_TEXT, DataWarning, stacklevel=2)
+        self.names = names
         for name in self.names:
             attribute(items, name, "item")
         rows, found = terms_of(items, self.names)

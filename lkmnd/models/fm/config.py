@@ -10,7 +10,7 @@ class BayesianFMConfig(BaseModel, extra="forbid", allow_inf_nan=False):
 
     embedding_size: int = Field(10, ge=0, le=512)
     """The number of latent factors. With 0, only biases are learned."""
-    epochs: int = Field(100, ge=1)
+    epochs: int = Field(100, ge=1, le=100_000)
     """The number of Gibbs sweeps."""
     burn_in: float = Field(0.15, ge=0, lt=1)
     """The share of the sweeps, at the start, from which no draw is kept."""

@@ -13,6 +13,7 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.kernels import Codes, Floats, Longs, frozen
+from lkmnd.kernels.simd import padded
 from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.attributes import listed_entities
 from lkmnd.models.base import Block, EpochScorer
@@ -105,6 +106,10 @@ class BayesianFMScorer(EpochScorer):
         for table, codes, unknown in guesses:
             rows[unknown] = table[codes[unknown]]
         return rows[:, : self.n_draws]
+
+    def _numbers_per_id(self) -> int:
+        draws = min(self.config.max_draws, self.config.epochs)
+        return (draws + 2) * padded(FACTORS + self.config.embedding_size)
 
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> BayesianFMTrainer:
         return BayesianFMTrainer(self, matrix, rng)

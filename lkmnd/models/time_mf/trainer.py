@@ -104,10 +104,10 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         return [part.rows for part in (*self.sides, *timelines)]
 
     def finalize(self) -> None:
-        super().finalize()
         scorer = self.scorer
         self.users[:-1, :FACTORS] += _centre(scorer.user_days, self.days[:, SHARE])
         self.items[:-1, ITEM_BIAS:FACTORS] += _centre(scorer.item_bins, self.bins[:, SHARE])
+        super().finalize()
         # Copies drop the columns that only training needs.
         scorer.user_days = scorer.user_days._replace(rows=scorer.user_days.rows.copy())
         scorer.item_bins = scorer.item_bins._replace(rows=scorer.item_bins.rows.copy())

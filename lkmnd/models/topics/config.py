@@ -10,7 +10,7 @@ class TopicConfig(BaseModel, extra="forbid", allow_inf_nan=False):
 
     embedding_size: int = Field(10, ge=1, le=1024)
     """The number of topics."""
-    epochs: int = Field(50, ge=1)
+    epochs: int = Field(50, ge=1, le=100_000)
     """The number of passes over the positives."""
     positives: Positives = "above-mean"
     """``above-mean``, ``all``, or the least rating that counts."""
@@ -26,7 +26,7 @@ class PLSAConfig(TopicConfig):
 class LDAConfig(TopicConfig):
     """Settings of :class:`~lkmnd.LDAScorer`."""
 
-    epochs: int = Field(15, ge=1)
+    epochs: int = Field(15, ge=1, le=100_000)
     """The number of passes over the positives."""
     user_prior: float = Field(0.5, gt=0, le=1)
     """The Dirichlet prior on a user's topics."""

@@ -39,7 +39,7 @@ class LDAScorer(TopicScorer):
             n_jobs=1,  # its random starts depend on how users are shared among jobs
             random_state=int(rng.integers(2**32)),
         )
-        with np.errstate(divide="ignore", over="ignore"):  # the perplexity of no words
+        with np.errstate(all="ignore"):  # the perplexity of no words
             mixtures = model.fit_transform(csr_matrix(cells, (len(liked.users), len(liked.items))))
         sizes = model.components_.sum(axis=1)
         self.user_rows, self.item_rows = (

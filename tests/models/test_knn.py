@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from lenskit.data import ItemList, RecQuery
+
+import lkmnd
+from tests.helpers import fitted, matrix_of
+from tests.models.suite import ModelSuite
+
+KNN = lkmnd.HybridItemKNNScorer
+STRUCTURES = ["jaccard", "ochiai", "sorensen", "common-neighbours", "none"]
+
+
+class TestHybridItemKNN(ModelSuite):
+    component = KNN
+    expected_rmse = (0.7, 0.95)
+
+
+def dense_similarities(matrix, rating_term, structural_term, exponent=1):
+    ratings = np.full((len(matrix.users), len(matrix.items)), np.nan)
+    ratings[matrix.user_codes, matrix.item_codes] = 1 if matrix.ratings is None else matrix.ratings
+    axis = {"pearson": 0, "adjusted-cosine": 1}.get(rating_term)
+    x = np.nan_to_num(
+        ratings if axis is None else ratings - np.nanmean(ratings, axis, keepdims=True)
+    )
+    has = np.isfinite(ratings) * 1.0
+    common, a = has.T @ has, has.sum(axis=0)
+    b, squares = a[:, None], (x**2).T @ has
+    rated = 1 if rating_term == "none" else x.T @ x / np.sqrt(squares * squares.T + 1e-30)
+    divisors = [a + b - common, np.sqrt(a * b), (a + b) / 2, 1, np.maximum(common, 1)]
+    found = rated * (common / divisors[STRUCTURES.index(structural_term)]) ** exponent
+    return np.maximum(found, 0) * (1 - np.eye(len(a)))
+
+
+def stored(model):
+    starts, items, similarities = model.neighbours
+    dense = np.zeros((len(model.items),) * 2)
+    dense[items, np.repeat(np.arange(len(dense)), np.diff(starts))] = similarities
+    return dense
+
+
+@pytest.fixture
+def untied(rng):
+    return matrix_of(lkmnd.generate_log(2500, n_users=300, n_items=120, rounded=False).log)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("structural_term", STRUCTURES)
+@pytest.mark.parametrize("rating_term", ["pearson", "adjusted-cosine", "cosine", "none"])
+def test_similarities_equal_their_dense_twin(untied, rating_term, structural_term):
+    terms = {"rating_term": rating_term, "structural_term": structural_term, "exponent": 1.5}
+    expected = dense_similarities(untied, **terms)
+    np.testing.assert_allclose(stored(fitted(KNN, untied, **terms)), expected, rtol=1e-4, atol=1e-4)
+    best = np.sort(stored(fitted(KNN, untied, save_nbrs=7, **terms)))
+    assert not best[:, :-7].any()
+    np.testing.assert_allclose(best[:, -7:], np.sort(expected)[:, -7:], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.twin
+def test_scores_come_from_the_nearest_items_that_the_user_rated(untied):
+    model = fitted(KNN, untied, max_nbrs=3)
+    similarities, grid = stored(model), model.score_grid(untied.users, untied.items, 0)(0, 40)
+    for user, scores in enumerate(grid):
+        rows = untied.user_codes == user
+        rated = untied.item_codes[rows]
+        residuals = untied.ratings[rows] - model.baselines[rated]
+        bias = residuals.sum() / (len(rated) + 5)
+        nearest = np.argsort(-similarities[:, rated], kind="stable")[:, :3]
+        weights = np.take_along_axis(similarities[:, rated], nearest, 1)
+        pull = (weights * (residuals[nearest] - bias)).sum(axis=1) / (weights.sum(axis=1) + 0.05)
+        np.testing.assert_allclose(scores, model.baselines[:-1] + bias + pull, atol=1e-5)
+
+
+@pytest.mark.twin
+def test_implicit_scores_add_up_the_nearest_similarities(frame):
+    matrix = matrix_of(frame.drop(columns="rating"))
+    rated = dense_similarities(matrix, "none", "jaccard")[
+        :, matrix.item_codes[matrix.user_codes == 0]
+    ]
+    scores = fitted(KNN, matrix, max_nbrs=4).score_grid(matrix.users, matrix.items, 0)(0, 1)[0]
+    np.testing.assert_allclose(np.nan_to_num(scores), np.sort(rated)[:, -4:].sum(axis=1), rtol=1e-5)
+
+
+def test_a_new_rating_counts_at_once_and_the_score_is_explained(frame):
+    model, (item, *others) = fitted(KNN, matrix_of(frame)), frame.item_id.value_counts().index[:12]
+    nearest = model.explain(ItemList(others, rating=np.full(11, 3.0)), item).item_id[0]
+    for rating in (1.0, 5.0):
+        ratings = np.where(np.array(others) == nearest, rating, 3.0)
+        query = RecQuery(user_id=0, history_items=ItemList(others, rating=ratings))
+        reasons, (score, unknown) = (
+            model.explain(query, item),
+            model(query, ItemList([item, -1])).scores(),
+        )
+        assert (reasons.item_id[0], reasons.rating[0]) == (nearest, pytest.approx(rating))
+        assert np.sign(reasons.contribution[0]) == np.sign(rating - 3)
+        item_bias = model.baselines[model.items.number(item)] - model.baselines[-1]
+        assert score == pytest.approx(unknown + item_bias + reasons.contribution.sum(), abs=1e-5)
+
+
+def test_the_hybrid_beats_the_rating_term_with_half_the_neighbours(movielens):
+    found = lkmnd.diagnose_knn(movielens.take(slice(30_000)), max_nbrs=(10, 20))
+    errors = found.errors.set_index(["similarity", "max_nbrs", "users"]).sort_index()
+    assert errors.MAE["Pearson × Jaccard", 10, "all"] < errors.MAE["Pearson", 20, "all"]
+    assert errors.n["Pearson", 10][["cold", "established"]].sum() == 6000
+
+
+def test_hubness_and_concentration_equal_their_definitions(frame):
+    found = lkmnd.diagnose_knn(frame, frame, {"hybrid": {}}, max_nbrs=[5], k=5).structure.iloc[0]
+    similarities = dense_similarities(matrix_of(frame), "pearson", "jaccard")
+    nearest = np.argsort(-similarities, kind="stable")[:, :5]
+    values = np.take_along_axis(similarities, nearest, 1)
+    counts, full = np.bincount(nearest[values > 0], minlength=len(values)), values[values[:, 4] > 0]
+    assert found.hubness == pytest.approx(
+        np.mean(((counts - counts.mean()) / counts.std()) ** 3), abs=0.05
+    )
+    assert found.concentration == pytest.approx(np.mean(full[:, 4] / full[:, 0]), abs=1e-4)

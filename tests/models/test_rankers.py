@@ -1,0 +1,128 @@
+"""bpr, plsa and lda."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lenskit.data import ItemList, RecQuery
+from scipy.optimize import linear_sum_assignment
+
+import lkmnd
+from lkmnd.models.bpr import kernels
+from lkmnd.models.positives import positive_rows
+from tests.helpers import fitted, matrix_of
+from tests.models.suite import ModelSuite
+
+RANKERS = [lkmnd.BPRScorer, lkmnd.PLSAScorer, lkmnd.LDAScorer]
+
+
+class TestBPR(ModelSuite):
+    component = lkmnd.BPRScorer
+    quick = {"epochs": 3}
+    expected_ndcg = 0.03
+
+
+class TestPLSA(TestBPR):
+    component = lkmnd.PLSAScorer
+
+
+class TestLDA(TestBPR):
+    component = lkmnd.LDAScorer
+    quick = {"epochs": 1}
+
+
+@pytest.fixture(scope="module")
+def topical():
+    """Each user clicks mostly within one of four topics of 50 items."""
+    rng = np.random.default_rng(3)
+    users = np.repeat(np.arange(400), 20)
+    topics = np.where(rng.random(len(users)) < 0.9, users % 4, rng.integers(4, size=len(users)))
+    items = 50 * topics + rng.integers(50, size=len(users))
+    return matrix_of(pd.DataFrame({"user": users, "item": items, "time": 10**9}))
+
+
+@pytest.mark.parametrize(
+    ("rule", "items"), [("above-mean", [2]), ("all", [0, 1, 2, 0]), (3.0, [1, 2, 0])]
+)
+def test_positives(rule, items):
+    rows = {"user": [1, 1, 1, 2], "item": [0, 1, 2, 0], "rating": [1, 3, 5, 4], "time": 10**9}
+    assert positive_rows(matrix_of(pd.DataFrame(rows)), rule).item_codes.tolist() == items
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("size", [0, 10, 40])
+def test_bpr_steps_equal_their_numpy_twin(frame, rng, size):
+    trainer = lkmnd.BPRScorer(embedding_size=size)._start(matrix_of(frame), rng)
+    records, users, items = trainer.grid.records, trainer.users, trainer.items
+    negatives = kernels.draw_negatives(records, trainer.filters[0], trainer.groups[0], 1)
+    p, q, b = users[:, 1:].astype(float), items[:, 1:].astype(float), items[:, 0].astype(float)
+    for (u, i), j in zip(records[negatives >= 0], negatives[negatives >= 0], strict=True):
+        g = 0.1 / (1 + np.exp(b[i] - b[j] + p[u] @ (q[i] - q[j])))
+        p[u], q[i], q[j] = (
+            0.99 * p[u] + g * (q[i] - q[j]),
+            0.99 * q[i] + g * p[u],
+            0.99 * q[j] - g * p[u],
+        )
+        b[i], b[j] = 0.99 * b[i] + g, 0.99 * b[j] - g
+    kernels.ascend(records, negatives, users, items, np.float32(0.1), np.float32(0.99))
+    np.testing.assert_allclose(users @ items.T, b + p @ q.T, atol=1e-4)
+
+
+def test_a_negative_is_never_a_positive(monkeypatch):
+    matrix, drawn = matrix_of(lkmnd.generate_log(200_000, n_users=1000, n_items=500).log), []
+
+    def spy(records, negatives, *rest):
+        drawn.append((records[:, 0] * 1000 + negatives)[negatives >= 0])
+        return kernels.ascend(records, negatives, *rest)
+
+    monkeypatch.setattr("lkmnd.models.bpr.trainer.ascend", spy)
+    fitted(lkmnd.BPRScorer, matrix, epochs=2, positives="all")
+    assert len(drawn) > 2 and sum(map(len, drawn)) > 300_000
+    assert not np.isin(np.concatenate(drawn), matrix.user_codes * 1000 + matrix.item_codes).any()
+
+
+def test_bpr_ends_when_every_user_has_every_item():
+    users, items = np.indices((5, 4)).reshape(2, -1)
+    model = fitted(
+        lkmnd.BPRScorer, matrix_of(pd.DataFrame({"user": users, "item": items, "time": 10**9}))
+    )
+    assert np.isfinite(model.score_pairs(users, items)).all()
+
+
+def test_bpr_divergence_names_the_remedy(topical):
+    with pytest.raises(lkmnd.ModelError, match="lower learning_rate"):
+        fitted(lkmnd.BPRScorer, topical, learning_rate=50, regularization=0)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize(("size", "tempering"), [(1, 1), (4, 1), (20, 0.8)])
+def test_a_plsa_epoch_equals_its_numpy_twin(topical, rng, size, tempering):
+    model = lkmnd.PLSAScorer(embedding_size=size, tempering=tempering)
+    trainer, u, i = model._start(topical, rng), topical.user_codes, topical.item_codes
+    joint = (model.user_topics[u].astype(float) * model.topic_items.T[i]) ** tempering
+    shares = pd.DataFrame(joint / joint.sum(axis=1, keepdims=True))
+    trainer.train_epoch()
+    assert model.log_likelihoods == [pytest.approx(np.log(joint.sum(axis=1)).sum(), rel=1e-6)]
+    np.testing.assert_allclose(model.user_topics, shares.groupby(u).mean(), atol=1e-5)
+    np.testing.assert_allclose(
+        model.topic_items.T, shares.groupby(i).sum() / shares.sum(), atol=1e-6
+    )
+
+
+def test_the_plsa_likelihood_never_falls(frame):
+    likelihoods = np.array(fitted(lkmnd.PLSAScorer, matrix_of(frame), epochs=200).log_likelihoods)
+    assert np.diff(likelihoods).min() > 1e-6 * likelihoods[-1]  # rounding, in 32 bits
+    assert likelihoods[-1] > likelihoods[1] + 100
+
+
+@pytest.mark.parametrize("kind", RANKERS[1:])
+def test_planted_topics_are_recovered(topical, kind):
+    mass = fitted(kind, topical, embedding_size=4).topic_items.reshape(4, 4, 50).sum(axis=2)
+    assert mass[linear_sum_assignment(-mass)].min() > 0.85
+
+
+@pytest.mark.parametrize("kind", RANKERS)
+def test_an_unknown_user_is_folded_in(topical, kind):
+    model, items = fitted(kind, topical, embedding_size=4), ItemList(np.arange(200))
+    for topic in range(4):
+        query = RecQuery(user_id=-1, history_items=ItemList(50 * topic + np.arange(8)))
+        assert set(model(query, items).top_n(25).ids() // 50) == {topic}
