@@ -11,16 +11,22 @@ from benchmarks.commands import LKMND, time_process
 
 PANDAS_CUTOFFS = """
 import sys, pandas as pd
-rows = pd.read_csv(sys.argv[1], engine="pyarrow")
-cuts = pd.to_datetime(rows.timestamp.quantile([0.7, 0.85]), unit="s").dt.round("D")
-tune, test = (cut.timestamp() for cut in cuts)
+rows = pd.read_csv(sys.argv[1])
+print(rows[["user_id", "item_id"]].nunique(), rows[["rating", "timestamp"]].agg(["min", "max"]))
+quantiles = pd.to_datetime(rows.timestamp.quantile([0.7, 0.85]), unit="s")
+for unit in "YQMWD":
+    ends = [[(t.to_period(unit) + n).start_time for n in (0, 1)] for t in quantiles]
+    tune, test = (min(two, key=lambda e: abs(e - t)).timestamp() for two, t in zip(ends, quantiles))
+    early, late = (rows.timestamp < tune).mean(), (rows.timestamp >= test).mean()
+    if max(abs(early - 0.7), abs(late - 0.15), abs(early + late - 0.85)) <= 0.01:
+        break
 part = (rows.timestamp >= tune).astype("int8") + (rows.timestamp >= test)
-print(rows.groupby(part).agg({"rating": "size", "user_id": "nunique", "item_id": "nunique"}))
-for n in (1, 2):
-    train, tested = rows[part < n], rows[part == n]
-    sizes = tested.user_id.value_counts().to_frame("n").assign(known=train.user_id.value_counts())
-    print(sizes.fillna(0).groupby("known").n.agg(["size", "sum"]).cumsum().head())
-    print(tested.item_id.isin(train.item_id.unique()).mean())
+for kind in ("user_id", "item_id"):
+    counts = rows.groupby([kind, part]).size().unstack(fill_value=0)
+    print(counts.sum(), (counts > 0).sum())
+    for n in (1, 2):
+        tested = counts[counts[n] > 0]
+        print(tested[n].groupby(tested.iloc[:, :n].sum(axis=1)).agg(["size", "sum"]).cumsum())
 """
 
 
@@ -42,9 +48,7 @@ def csv_file(work, tmp_path_factory):
 @pytest.mark.parametrize("who", ["lkmnd", "pandas"])
 def test_reading(measure, work, csv_file, who):
     def with_pandas():
-        rows = pd.read_csv(csv_file, engine="pyarrow").sort_values(
-            ["timestamp", "user_id", "item_id"]
-        )
+        rows = pd.read_csv(csv_file).sort_values(["timestamp", "user_id", "item_id"])
         return [pd.factorize(rows[name], sort=True) for name in ("user_id", "item_id")]
 
     measure(

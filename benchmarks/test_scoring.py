@@ -7,6 +7,7 @@ from lenskit.data import ItemListCollection
 from lenskit.pipeline import predict_pipeline, topn_pipeline
 from lenskit.training import TrainingOptions
 
+from lkmnd.data.matrix import Matrix
 from lkmnd.evaluation.ranking import RankingExam
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.shortcuts import route_to
@@ -71,7 +72,7 @@ def test_top_n_evaluation(measure, work, name, who):
     if len(log.users) * len(log.items) > 2e10:  # the first tenth of the test period
         fold = Fold(fold.test_start, (9 * fold.test_start + fold.test_end) // 10)
     exam = RankingExam(log, fold, "kept", RankingMetrics([], 100))
-    route = route_to(model := quick(name), window := Window(log, exam.past, (0, 0)))
+    route = route_to(model := quick(name), window := Window(Matrix.from_log(log, exam.past)))
     route.train(np.random.default_rng(0))
     if who == "lkmnd":
         measure(f"top-N evaluation, {name}", who, lambda: exam.measure(route, keep_outputs=False))

@@ -142,7 +142,7 @@ def test_knn(measure, work, who):
         return
     kind = lkmnd.HybridItemKNNScorer if who == "lkmnd" else ItemKNNScorer
     model = train(measure, "hybrid-knn", kind(save_nbrs=NEIGHBOURS), work.dataset, who)
-    test = work.test.reset_index()[lambda rows: rows.u.isin(rows.u.unique()[:500])]
+    test = work.test.reset_index()[lambda rows: rows.u % max(len(work.train.users) // 2000, 1) == 0]
     scores = pd.Series(np.nan, test.index)
     for user, rows in test.groupby("user_id"):
         query = RecQuery(user_id=user, history_items=work.dataset.user_row(user))

@@ -104,7 +104,7 @@ def test_a_period_counts_from_today_not_from_the_last_row():
     times = pd.Timestamp.now() + pd.to_timedelta([-800, -700, -1, 26_000], "D")
     frame = pd.DataFrame({"user": [1, 2, 2, 3], "item": range(4), "time": times})
     assert lkmnd.minimize_log(frame, keep="2y").rows.tolist() == [1, 2, 3]
-    with pytest.raises(lkmnd.InputError, match="nothing would be kept.*--as-of"):
+    with pytest.raises(lkmnd.InputError, match=r"nothing would be kept.*--as-of"):
         lkmnd.minimize_log(frame[:1], keep="2y")
 
 

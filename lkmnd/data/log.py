@@ -1,11 +1,13 @@
 """The columnar log. It is sorted by time once, so that every window is a slice."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
@@ -72,10 +74,10 @@ class Events:
 
     def take(self, rows: Rows) -> Self:
         """Some of the rows, under the same numbering."""
-        columns: dict[str, Any] = {
-            k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
-        return replace(self, **columns)
+        names = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            columns = pool.map(lambda name: getattr(self, name)[rows], names)
+        return replace(self, **dict(zip(names, columns, strict=True)))
 
     def sorted(self) -> "Log":
         """The log of these events. Ties in time are ordered by content, never by position."""
@@ -128,8 +130,18 @@ class Log(Events):
 
 def _sort_order(first: NDArray[np.int64], ties: list[NDArray[Any]]) -> NDArray[np.intp]:
     """Like ``np.lexsort``, but each further 32-bit key sorts only the rows that are still tied."""
-    order = np.argsort(first)
-    slots, keys = np.arange(len(order)), first[order]
+    # Sorting numbers is several times faster than sorting an index, so each carries its position.
+    # The low bits of a time that make room for it become the first of the further keys.
+    keys, width = (first - first.min()).view(np.uint64), len(first).bit_length()
+    if cut := max(int(keys.max()).bit_length() + width - 64, 0):
+        ties = [(keys & np.uint64(2**cut - 1)).astype(np.uint32), *ties]
+    slots = np.arange(len(first))
+    keys >>= cut
+    keys <<= width
+    keys |= slots.view(np.uint64)
+    keys.sort()
+    order = (keys & np.uint64(2**width - 1)).view(np.int64)
+    keys >>= width
     for column in ties:
         repeats = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
         if not repeats.any():

@@ -104,6 +104,14 @@ class Matrix(Pairs):
             times=None if times is None else times[rows],
         )
 
+    def since(self, time: int) -> Self:
+        """What the rows from a time on would give, without sorting them again."""
+        assert self.times is not None
+        rows = np.flatnonzero(self.times >= time)
+        columns = (self.user_codes, self.item_codes, self.ratings, self.times)
+        kept: list[Any] = [None if column is None else column.take(rows) for column in columns]
+        return self.from_columns(self.users, self.items, *kept)
+
     def blinded(self) -> Pairs:
         """What a model may know of test rows: users, times, and items with their attributes."""
         return Pairs(

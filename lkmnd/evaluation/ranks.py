@@ -93,7 +93,7 @@ def rank_users(first: int, scores: Floats, sheet: Sheet, out: Standing) -> None:
                 out.ranks[start + n] = rank if rank <= length else 0
 
 
-@inline
+@kernel
 def _of(lists: Lists, user: int) -> Codes:
     return lists.items[lists.starts[user] : lists.starts[user + 1]]
 
@@ -113,7 +113,7 @@ def _make_keys(scores: Floats, popularity: Codes, salt: np.uint32, keys: Longs) 
         keys[item] = np.int64(high) << 32 | np.int64(low)
 
 
-@kernel
+@inline
 def _count_above(keys: Longs, bar: int) -> int:
     count = 0
     for n in range(len(keys)):
@@ -121,7 +121,7 @@ def _count_above(keys: Longs, bar: int) -> int:
     return count
 
 
-@inline
+@kernel
 def _list_best(keys: Longs, scores: Floats, length: int, items: Codes, listed: Floats) -> None:
     bar, found, count = move_largest_first(keys.copy(), length), np.empty(length, np.int64), 0
     for item in range(len(keys)):

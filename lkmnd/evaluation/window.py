@@ -9,8 +9,8 @@ from lenskit.data import Dataset, ItemList, RecQuery
 
 from lkmnd.data.datasets import to_dataset
 from lkmnd.data.entities import Entities
-from lkmnd.data.log import Log, Rows
 from lkmnd.data.matrix import Matrix
+from lkmnd.data.tags import Tags
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.models.biases import Biases, damped_biases
 from lkmnd.models.queries import UNKNOWN
@@ -22,9 +22,8 @@ FALLBACK_DAMPING = 5.0
 class Window:
     """The rows that a policy kept. Models that train on the same rows share one."""
 
-    def __init__(self, log: Log, rows: Rows, period: tuple[int, int]) -> None:
-        self._tags, self._period = log.tags, period
-        matrix = Matrix.from_log(log, rows)
+    def __init__(self, matrix: Matrix, tags: Tags | None = None, period: tuple[int, int] = (0, 0)):
+        self._tags, self._period = tags, period
         self.matrix = replace(matrix, items=self.described(matrix.items))
 
     def described(self, items: Entities) -> Entities:

@@ -18,8 +18,12 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
-    """Compile a helper into the kernels that call it."""
-    return cast(F, njit(forceinline=True, error_model="numpy")(function))
+    """
+    Compile a helper into the kernels that call it. It must not make or return an array.
+
+    That spares it numba's reference counts, which are atomic, and so slow when threads share them.
+    """
+    return cast(F, njit(forceinline=True, _nrt=False, error_model="numpy")(function))
 
 
 def frozen(array: Any, dtype: DTypeLike) -> NDArray[Any]:

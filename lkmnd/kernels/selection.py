@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lkmnd.kernels import Longs, kernel
+from lkmnd.kernels import Longs, inline
 from lkmnd.kernels.random import random_below
 
 
-@kernel
+@inline
 def move_largest_first(keys: Longs, count: int) -> int:
     """
     Reorder distinct keys so that the ``count`` largest come first, and return the least of those.

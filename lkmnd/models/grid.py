@@ -38,7 +38,7 @@ class Grid:
         self.records = np.empty((len(matrix), 2 + len(columns)), np.int32)
         self._rng = rng
 
-        user_groups = frozen(rng.permutation(len(matrix.users)) % size, np.int32)
+        user_groups = _deal_evenly(matrix.user_counts, size, rng)
         self.item_groups = item_groups = _deal_evenly(matrix.item_counts, size, rng)
         group_starts, members = group_rows(user_groups, size)
         group_sizes = np.bincount(user_groups, matrix.user_counts, size).astype(np.int64)
@@ -72,11 +72,17 @@ class Grid:
 
 
 def _deal_evenly(counts: Longs, size: int, rng: np.random.Generator) -> Codes:
-    """Groups that are alike: of every ``size`` neighbours in popularity, each group gets one."""
-    hands = rng.permuted(np.tile(np.arange(size), (len(counts) // size + 1, 1)), axis=1)
-    groups = np.empty(len(counts), np.int32)
-    groups[np.argsort(-counts, kind="stable")] = hands.ravel()[: len(counts)]
-    return frozen(groups, np.int32)
+    """
+    Groups that are alike: of every ``size`` runs of ids with similar counts, each group gets one.
+
+    Ids go in runs because a core also fetches the rows beside its own, away from the other cores.
+    """
+    run = int(np.clip(len(counts) // (size * _GROUP_ITEMS), 1, 64))
+    totals = np.add.reduceat(counts, np.arange(0, len(counts), run))
+    hands = rng.permuted(np.tile(np.arange(size), (len(totals) // size + 1, 1)), axis=1)
+    groups = np.empty(len(totals), np.int32)
+    groups[np.argsort(-totals, kind="stable")] = hands.ravel()[: len(totals)]
+    return frozen(np.repeat(groups, run)[: len(counts)], np.int32)
 
 
 @kernel

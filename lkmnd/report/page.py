@@ -48,9 +48,10 @@ class Figure:
         with matplotlib.rc_context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a browser will find a font that has it
             figure = self.plot.draw()
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine(None)
             for name in formats:
                 figure.savefig(stream := BytesIO(), format=name, metadata=_FORMATS[name])
-                figure.set_layout_engine("none")
                 files[name] = stream.getvalue()
         return files
 

@@ -23,7 +23,7 @@ from lkmnd.splitting.cutoffs import (
 )
 
 _SIZES = np.arange(101)
-_CHUNK = 1 << 22
+_CHUNK = 1 << 18
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,8 +120,9 @@ def _counts(events: Events, cuts: list[int]) -> list[NDArray[np.int64]]:
     """The rows of each user, and of each item, in each part."""
     sides = (events.user_codes, len(events.users)), (events.item_codes, len(events.items))
     counts = [np.zeros((len(cuts) + 1, size), np.int64) for _, size in sides]
-    for first in range(0, len(events), _CHUNK):
-        rows = slice(first, first + _CHUNK)
+    step = max(_CHUNK, 4 * counts[0].size)
+    for first in range(0, len(events), step):
+        rows = slice(first, first + step)
         parts = np.sum([events.times[rows] >= cut for cut in cuts], axis=0, dtype=np.int8)
         for table, (codes, size) in zip(counts, sides, strict=True):
             table += np.bincount(

@@ -135,12 +135,13 @@ def parse_fractions(given: str | Sequence[float]) -> list[Fraction]:
 def quantiles(times: Times, shares: Sequence[Fraction]) -> list[int]:
     """Where each later part starts, interpolated between neighbouring times as pandas does."""
     places = [share * (len(times) - 1) for share in accumulate(shares[:-1])]
-    ordered = np.sort(times)
-    bounds = [(int(ordered[int(place)]), int(ordered[ceil(place)])) for place in places]
-    return [
-        low + ceil((high - low) * (place % 1))
-        for (low, high), place in zip(bounds, places, strict=True)
-    ]
+    rest, skipped, found = times.copy(), 0, []
+    for place in places:
+        rest.partition(int(place) - skipped)
+        rest, skipped = rest[int(place) - skipped :], int(place)
+        low, high = int(rest[0]), int(rest[len(rest) > 1 :].min())
+        found.append(low + ceil((high - low) * (place % 1)))
+    return found
 
 
 def round_cutoffs(

@@ -18,6 +18,7 @@ from seedbank import derive_seed
 from threadpoolctl import threadpool_limits
 
 from lkmnd.data.log import Log
+from lkmnd.data.matrix import Matrix
 from lkmnd.errors import InputError, LkmndError, ModelError
 from lkmnd.evaluation.exam import Exam
 from lkmnd.evaluation.ranking import RankingExam
@@ -99,7 +100,7 @@ class Worker:
         head = self.log.take(slice(2 * _REHEARSAL_ROWS))
         head = replace(head, times=np.arange(len(head)))  # so that it can be cut anywhere
         fold = Fold(len(head) // 2, len(head))
-        window = Window(head, slice(fold.test_start), (0, 0))
+        window = Window(Matrix.from_log(head, slice(fold.test_start)), head.tags)
         for entrant in (self.entrants[number] for number in sorted(numbers)):
             if isinstance(model := entrant.model.fresh(), ArrayScorer) and model.is_direct():
                 route = route_to(model, window)
@@ -149,13 +150,25 @@ class Worker:
 
     def _window(self, rows: Selection, repeat: int) -> Window:
         if (rows, repeat) not in self._windows:
-            self._windows.clear()
-            if (key := (rows.fold, repeat)) not in self._pasts:
-                self._pasts = {key: Past(self.log, rows.fold.test_start, self.study.seed, repeat)}
-            kept = self._pasts[key].keep(rows.policy, rows.first)
             period = int(self.log.times[rows.first]), rows.fold.test_start
-            self._windows[rows, repeat] = Window(self.log, kept, period)
+            self._windows = {
+                (rows, repeat): Window(self._matrix(rows, repeat), self.log.tags, period)
+            }
         return self._windows[rows, repeat]
+
+    def _matrix(self, rows: Selection, repeat: int) -> Matrix:
+        if self._windows:
+            (earlier, _), window = self._windows.popitem()
+            if (
+                earlier.policy == rows.policy == "recent"
+                and earlier.fold == rows.fold
+                and earlier.first <= rows.first
+            ):
+                return window.matrix.since(int(self.log.times[rows.first]))
+            del window
+        if (key := (rows.fold, repeat)) not in self._pasts:
+            self._pasts = {key: Past(self.log, rows.fold.test_start, self.study.seed, repeat)}
+        return Matrix.from_log(self.log, self._pasts[key].keep(rows.policy, rows.first))
 
 
 @contextmanager

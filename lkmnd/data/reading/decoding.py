@@ -26,8 +26,9 @@ def decode(table: RawTable, options: ReadOptions) -> Events:
         raise InputError(f"{table.name} has {n_rows:,} rows; lkmnd takes 1 to {MAX_ROWS:,}")
     problems = Problems(table.name, n_rows, where=table.where, dropping=options.drop_invalid)
     roles = [role for role in ("user", "item", "rating") if role in columns]
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(2) as pool:
         encoded = dict(zip(roles, pool.map(lambda r: encode(columns.pop(r)), roles), strict=True))
+    pa.default_memory_pool().release_unused()
     times, rows = columns.pop("time"), np.arange(n_rows, dtype=np.int32)
 
     blank = _mark(encoded["user"], encoded["user"].dictionary.is_null())
@@ -48,6 +49,7 @@ def decode(table: RawTable, options: ReadOptions) -> Events:
         _ratings(encoded["rating"], options.decimal, problems) if "rating" in encoded else None
     )
     times = parse_times(times, options.time_format, problems)
+    pa.default_memory_pool().release_unused()
 
     notes, kept = table.notes, slice(None) if problems.dropped is None else ~problems.dropped
     if problems.dropped is not None:
@@ -56,8 +58,10 @@ def decode(table: RawTable, options: ReadOptions) -> Events:
                 f"{table.name} has no valid row; run without --drop-invalid to see why"
             )
         notes += (f"{problems.dropped.sum():,} rows with a missing or invalid value left out",)
-    users, user_codes = _ids(encoded.pop("user"), kept, f"{table.name}: the user ids")
-    items, item_codes = _ids(encoded.pop("item"), kept, f"{table.name}: the item ids")
+    with ThreadPoolExecutor() as pool:
+        (users, user_codes), (items, item_codes) = pool.map(
+            lambda role: _ids(encoded.pop(role), kept, f"{table.name}: the {role} ids"), roles[:2]
+        )
     return Events(
         users=users,
         items=items,

@@ -21,7 +21,7 @@ from lkmnd.errors import InputError
 _DOUBLE_COLON = "\x1f"
 """Arrow takes delimiters of one character, so ``::`` is turned into this one while reading."""
 _DELIMITERS = (_DOUBLE_COLON, "\t", ";", ",", "|", " ")
-_SAMPLE_BYTES = 1 << 18
+_SAMPLE_BYTES = 1 << 17
 _MAX_TITLE_LINES = 30
 
 
@@ -53,18 +53,18 @@ class Layout:
             ragged.append(row.text)
             return "skip" if drop_ragged else "error"
 
-        names = [str(n) for n in range(self.n_columns)]
+        names, quoted = [str(n) for n in range(self.n_columns)], self._has_quotes()
         try:
-            with self._open() as stream:
+            with pa.OSFile(str(self.file)) if self._is_plain() else self._open() as stream:
                 table = arrow_csv.read_csv(
                     stream,
                     arrow_csv.ReadOptions(
-                        column_names=names, skip_rows=self.skipped, block_size=1 << 23
+                        column_names=names, skip_rows=self.skipped, block_size=1 << 22
                     ),
                     arrow_csv.ParseOptions(
                         delimiter=self.delimiter,
-                        quote_char='"' if _quotes(self.delimiter) else False,
-                        newlines_in_values=True,
+                        quote_char='"' if quoted else False,
+                        newlines_in_values=quoted,
                         invalid_row_handler=on_ragged,
                     ),
                     arrow_csv.ConvertOptions(
@@ -99,6 +99,21 @@ class Layout:
                     row += 1
         if row != len(marks):
             raise InputError(f"{self.file.name} had {len(marks):,} rows and now has {row:,}")
+
+    def _is_plain(self) -> bool:
+        """Whether Arrow can read the file's bytes as they are."""
+        with self._open() as stream:
+            return isinstance(getattr(stream, "raw", None), io.FileIO)
+
+    def _has_quotes(self) -> bool:
+        """Whether a record may be quoted. Arrow is a quarter faster if it knows that none is."""
+        if not self._is_plain():  # it would take too long to read twice
+            return _quotes(self.delimiter)
+        with open_bytes(self.file) as stream:
+            for _ in range(self.skipped):
+                if b"\r" in stream.readline().rstrip(b"\r\n"):
+                    return True
+            return any(b'"' in block for block in iter(lambda: stream.read(1 << 18), b""))
 
     def _explain(self, error: Exception) -> InputError:
         name = self.file.name
@@ -142,6 +157,7 @@ def find_layout(file: File, is_header: Callable[[Sequence[str]], bool], least: i
             if "".join(fields).strip()
         ]
         for delimiter in _DELIMITERS
+        if delimiter == "," or delimiter.replace(_DOUBLE_COLON, "::").encode() in start
     }
 
     def layout(delimiter: str, first: int, named: bool) -> Layout:

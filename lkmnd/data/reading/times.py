@@ -67,9 +67,7 @@ def parse_times(column: pa.ChunkedArray, form: str | None, problems: Problems) -
 
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         if not (pa.types.is_floating(column.type) and column.type.bit_width < 64):
-            with ThreadPoolExecutor() as pool:
-                whole = pa.chunked_array(pool.map(lambda c: c.cast(pa.int64()), column.chunks))
-            return _from_numbers(_present(whole, column, problems), None, column, form, problems)
+            return _from_numbers(_integers(column, problems), None, column, form, problems)
     if pa.types.is_floating(column.type) and column.type.bit_width < 64:
         raise InputError(f"{problems.source}: the times are 32-bit floats, too coarse to be exact")
     if not (
@@ -82,20 +80,41 @@ def parse_times(column: pa.ChunkedArray, form: str | None, problems: Problems) -
     return _from_decimals(text, form, problems)
 
 
+def _integers(column: pa.ChunkedArray, problems: Problems) -> Times:
+    """A column as whole numbers, cast chunk by chunk on all cores."""
+    if column.null_count:
+        return _present(column.cast(pa.int64()), column, problems)
+    numbers, ends = (
+        np.empty(len(column), np.int64),
+        np.cumsum([len(chunk) for chunk in column.chunks]),
+    )
+
+    def fill(chunk: pa.Array, end: int) -> None:
+        numbers[end - len(chunk) : end] = chunk.cast(pa.int64())
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(fill, column.chunks, ends))
+    return numbers
+
+
 def _present(numbers: pa.ChunkedArray, written: pa.ChunkedArray, problems: Problems) -> Times:
     """The numbers, with a valid one standing in for each that is missing and was dropped."""
     if numbers.null_count:
         problems.reject(np.asarray(numbers.is_null()), _UNREADABLE, written)
         valid = numbers.drop_null()
         numbers = numbers.fill_null(valid[0] if len(valid) else 10**9)
-    return np.asarray(numbers)
+    return np.array(numbers)
 
 
 def _scaled(counts: Times, unit: int, written: pa.ChunkedArray, problems: Problems) -> Times:
     limit = LAST_SECOND * SECOND // unit
     if counts.min() <= -limit or counts.max() >= limit:
         problems.reject((counts <= -limit) | (counts >= limit), _OUT_OF_RANGE, written)
-    return counts if unit == 1 else counts * unit
+    return (
+        counts
+        if unit == 1
+        else np.multiply(counts, unit, out=counts if counts.flags.writeable else None)
+    )
 
 
 def _from_decimals(text: pa.ChunkedArray, form: str | None, problems: Problems) -> Times:

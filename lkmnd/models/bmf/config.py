@@ -10,13 +10,13 @@ class BiasedSGDConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The number of latent factors. With 0, only biases are learned."""
     epochs: int = Field(30, ge=1, le=100_000)
     """The number of passes over the ratings."""
-    learning_rate: float = Field(0.02, gt=0)
+    learning_rate: float = Field(0.03, gt=0)
     """The size of a step in the first epoch."""
-    learning_rate_decay: float = Field(0.97, gt=0, le=1)
+    learning_rate_decay: float = Field(0.92, gt=0, le=1)
     """What the learning rate is multiplied by after each epoch."""
-    regularization: float = Field(0.03, ge=0)
+    regularization: float = Field(0.035, ge=0)
     """The penalty on a user's or item's squared factors for each of their ratings."""
-    factor_damping: float = Field(8.0, ge=0)
+    factor_damping: float = Field(4.5, ge=0)
     """A further penalty on them that is paid once, and so weighs on those with few ratings."""
     damping: float = Field(5.0, ge=0)
     """The penalty on a squared bias: as if each had this many more ratings, all at the mean."""

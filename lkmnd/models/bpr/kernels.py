@@ -4,8 +4,6 @@ The arithmetic of ``bpr``.
 A user's row is ``[1, factors, padding]`` and an item's is ``[bias, factors, padding]``.
 """
 
-from math import exp
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +12,7 @@ from lkmnd.kernels.random import random_below, random_bits
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store, total, with_lane
 
 BIAS, FACTORS = 0, 1
-_TRIES = 8
+_TRIES = 4
 _AHEAD = 8
 
 type Words = NDArray[np.uint64]
@@ -53,6 +51,17 @@ def draw_negatives(records: Codes, known: Words, items: Codes, seed: int) -> Cod
     return negatives
 
 
+@inline
+def _chance_of_error(margin: np.float32) -> np.float32:
+    """``1 / (1 + exp(margin))`` to within 0.0001, from Lambert's fraction for tanh."""
+    f = np.float32
+    x = min(max(f(0.5) * margin, f(-4.97)), f(4.97))
+    y = x * x
+    above = x * (f(135135) + y * f(17325) + y * y * (f(378) + y))
+    below = f(135135) + y * f(62370) + y * y * (f(3150) + y * f(28))
+    return f(0.5) - f(0.5) * above / below
+
+
 @kernel
 def ascend(
     records: Codes,
@@ -80,7 +89,7 @@ def ascend(
         j, margins = peek(negatives, n) * width, splat(0)
         for lane in range(0, width, LANES):
             margins += load(users, u + lane) * (load(items, i + lane) - load(items, j + lane))
-        error = np.float32(1) / (np.float32(1) + exp(min(total(margins), np.float32(30))))
+        error = _chance_of_error(total(margins))
         errors += float(error)
 
         gain = splat(rate * error)

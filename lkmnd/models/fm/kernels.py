@@ -233,26 +233,27 @@ def predict(
     width = users.rows.shape[2]
     for n in range(len(means)):
         u, i = _offset(users, n), _offset(items, n)
+        following = _offset(items, min(n + 1, len(means) - 1))
         if days is not None:
             d = _offset(days, n)
-        linear = square = 0.0
+        origin = linear = square = np.float32(0)  # sums from the first draw's value lose no digits
         for at in range(0, n_draws * width, width):
-            value, terms = (
-                peek(users.rows, u + at + BIAS) + peek(items.rows, i + at + BIAS),
-                splat(0),
-            )
+            prefetch(items.rows, following + at)
+            p, q = load(users.rows, u + at), load(items.rows, i + at)
+            terms, value = with_lane(p, BIAS, 1) * q, peek(users.rows, u + at + BIAS)
             if days is not None:
-                value += peek(days.rows, d + at + BIAS)
-            for lane in range(width - LANES, -1, -LANES):
-                p, q = load(users.rows, u + at + lane), load(items.rows, i + at + lane)
-                products = p * q
-                if days is not None:
-                    products += (p + q) * load(days.rows, d + at + lane)
-                terms += products if lane else with_lane(products, BIAS, 0)
-            whole = np.float64(value + total(terms))
-            linear += whole
-            square += whole * whole
-        means[n] = linear / n_draws
+                terms += with_lane(p + q, BIAS, 1) * load(days.rows, d + at)
+            if width > LANES:
+                for lane in range(at + LANES, at + width, LANES):
+                    p, q = load(users.rows, u + lane), load(items.rows, i + lane)
+                    terms += p * q
+                    if days is not None:
+                        terms += (p + q) * load(days.rows, d + lane)
+            value += total(terms)
+            origin = origin if at else value
+            linear += value - origin
+            square += (value - origin) ** 2
+        means[n] = origin + linear / n_draws
         sds[n] = sqrt(max(square / n_draws - (linear / n_draws) ** 2, 0.0))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lkmnd.data.matrix import Lists
-from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
+from lkmnd.kernels import Codes, Floats, Longs, kernel
 from lkmnd.kernels.selection import move_largest_first
 from lkmnd.models.knn.similarity import Neighbours
 
@@ -71,7 +71,7 @@ def predict(
             places[item] = -1
 
 
-@inline
+@kernel
 def _gather(
     neighbours: Neighbours, rated: Codes, places: Codes, n_places: int
 ) -> tuple[Longs, Longs]:

@@ -12,7 +12,8 @@ from lkmnd.models.base import ArrayScorer
 from lkmnd.models.biases import damped_biases
 from lkmnd.models.knn.config import HybridItemKNNConfig
 from lkmnd.models.knn.kernels import Vote, predict
-from lkmnd.models.knn.similarity import STRUCTURES, Formula, Neighbours, find_neighbours
+from lkmnd.models.knn.pairs import STRUCTURES, Formula
+from lkmnd.models.knn.similarity import Neighbours, find_neighbours
 from lkmnd.models.queries import UNKNOWN, item_numbers, read_history
 from lkmnd.models.scale import mean_and_spread
 
@@ -57,7 +58,11 @@ class HybridItemKNNScorer(ArrayScorer):
             self.residuals = ratings - self.baselines[matrix.item_codes]
             values = _centred(matrix, config.rating_term) / np.float32(spread)
         rated = self.explicit and config.rating_term != "none"
-        formula = Formula(rated, STRUCTURES.index(config.structural_term), config.exponent)
+        formula = Formula(
+            rated,
+            tuple(map(np.float32, STRUCTURES[config.structural_term])),
+            np.float32(config.exponent),
+        )
         self.neighbours = find_neighbours(matrix, values, formula, config.save_nbrs)
         self.histories = Lists(matrix.user_starts, matrix.item_codes)
         self._adopt(matrix)

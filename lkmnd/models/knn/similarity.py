@@ -7,7 +7,6 @@ size. An offer is one integer, the similarity's bits and then the other item, so
 total order, and the result does not depend on the order in which they arrive.
 """
 
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,24 +15,14 @@ from numpy.typing import NDArray
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.selection import move_largest_first
-from lkmnd.kernels.simd import add_quad, aligned_zeros, peek, prefetch, splat, with_lane
+from lkmnd.kernels.simd import aligned_zeros, peek, prefetch
 from lkmnd.kernels.threads import run_parts, thread_count
+from lkmnd.models.knn.pairs import Formula, Ratings, add_up, arrange, pack, similarities
 
-STRUCTURES = ("none", "jaccard", "ochiai", "sorensen", "common-neighbours")
-_NONE, _JACCARD, _OCHIAI, _SORENSEN, _COMMON = range(5)
 _LOW = (1 << 32) - 1
-_OUTBOX = 1 << 18
+_BINS, _BIN_SHIFT = 2048, 20
+_OUTBOX = 1 << 17
 """The offers to other items that a thread gathers before they are delivered."""
-
-
-class Formula(NamedTuple):
-    """``similarity = rating term * structural term ** exponent``."""
-
-    rated: bool
-    """Whether the rating term is the cosine of the values over co-raters, or 1."""
-    structure: int
-    """A position in ``STRUCTURES``."""
-    exponent: float
 
 
 class Neighbours(NamedTuple):
@@ -42,19 +31,6 @@ class Neighbours(NamedTuple):
     starts: Longs
     items: Codes
     similarities: Floats
-
-
-class _Ratings(NamedTuple):
-    """The ratings by user and by item. Here an item is its rank in popularity."""
-
-    entries: Codes
-    """(item, bits of the value) for each rating, by user and then by item."""
-    spans: Codes
-    """By item, from ``item_starts``: where its user's entries start, and where its own is."""
-    item_starts: Longs
-    counts: Floats
-    numbers: Codes
-    """Each item's number in the matrix."""
 
 
 class _Buffers(NamedTuple):
@@ -73,11 +49,11 @@ def find_neighbours(matrix: Matrix, values: Floats, formula: Formula, keep: int)
     numbers = np.argsort(-matrix.item_counts, kind="stable").astype(np.int32)
     counts = matrix.item_counts[numbers]
     entries, spans = (np.empty((len(matrix), 2), np.int32) for _ in range(2))
-    ratings = _Ratings(
+    ratings = Ratings(
         entries, spans, np.append(0, np.cumsum(counts)), counts.astype(np.float32), numbers
     )
     bits = frozen(values.view(np.int32), np.int32)
-    partners = _arrange(matrix.user_starts, matrix.item_codes, bits, ratings)
+    partners = arrange(matrix.user_starts, matrix.item_codes, bits, ratings)
 
     # A buffer is thinned when it is full, so one that can never fill needs no spare room.
     starts = np.append(0, np.cumsum(np.minimum(partners, min(n_items, keep + keep // 2)) + 1))
@@ -89,7 +65,7 @@ def find_neighbours(matrix: Matrix, values: Floats, formula: Formula, keep: int)
     return Neighbours(*_transpose(buffers, ranks))
 
 
-def _compare_all(ratings: _Ratings, formula: Formula, buffers: _Buffers, threads: int) -> None:
+def _compare_all(ratings: Ratings, formula: Formula, buffers: _Buffers, threads: int) -> None:
     """In rounds: each thread compares its own items, and then takes delivery for them."""
     n_items = len(ratings.counts)
     cursors = np.arange(threads)
@@ -110,32 +86,10 @@ def _compare_all(ratings: _Ratings, formula: Formula, buffers: _Buffers, threads
 
 
 @kernel
-def _arrange(user_starts: Longs, items: Codes, values: Codes, ratings: _Ratings) -> Longs:
-    """Fill the entries and the spans. Returns a bound on each item's number of neighbours."""
-    entries, spans, n_items = ratings.entries, ratings.spans, len(ratings.counts)
-    slots, partners = np.empty(n_items, np.int64), np.zeros(n_items, np.int64)
-    slots[ratings.numbers] = ratings.item_starts[:-1]
-    for user in range(len(user_starts) - 1):
-        for row in range(user_starts[user], user_starts[user + 1]):
-            slot = slots[items[row]]
-            spans[slot, 0], spans[slot, 1], slots[items[row]] = user, values[row], slot + 1
-    ends = user_starts[:-1].copy()
-    for item in range(n_items):
-        for slot in range(ratings.item_starts[item], ratings.item_starts[item + 1]):
-            prefetch(entries, 2 * ends[spans[min(slot + 16, len(spans) - 1), 0]])
-            user = spans[slot, 0]
-            entries[ends[user], 0], entries[ends[user], 1] = item, spans[slot, 1]
-            spans[slot, 0], spans[slot, 1] = user_starts[user], ends[user]
-            ends[user] += 1
-            partners[item] += user_starts[user + 1] - user_starts[user] - 1
-    return partners
-
-
-@kernel
 def _compare(
     item: int,
     stride: int,
-    ratings: _Ratings,
+    ratings: Ratings,
     formula: Formula,
     buffers: _Buffers,
     sums: Floats,
@@ -144,79 +98,54 @@ def _compare(
     """
     Compare every ``stride``-th item from ``item`` on with those before it, until the outbox fills.
 
-    ``sums[j]`` gathers ``[Σxy, Σx², Σy², n]`` over the co-raters, and is left at 0. Returns the
-    next item and the number of (item, offer) rows in the outbox.
+    ``sums`` is room for :func:`add_up`, and is left at 0. Returns the next item and the number of
+    (item, offer) rows in the outbox.
     """
-    entries, values, spans = ratings.entries, ratings.entries.view(np.float32), ratings.spans
-    touched, sent = np.empty(len(sums), np.int32), 0
-    similarity = np.empty(1, np.float32)
-    while item < len(sums) and sent < _OUTBOX:
-        first, last, work = ratings.item_starts[item], ratings.item_starts[item + 1], 0
-        for slot in range(first, last):
-            later = 2 * np.int64(spans[min(slot + 2, len(spans) - 1), 0])
-            for line in range(4):
-                prefetch(entries, later + 16 * line)
-            prefetch(entries, 2 * np.int64(spans[min(slot + 2, len(spans) - 1), 1]))
-            start, own = np.int64(spans[slot, 0]), np.int64(spans[slot, 1])
-            x = peek(values, 2 * own + 1)
-            constant = with_lane(with_lane(splat(0), 1, x * x), 3, 1)
-            linear, square = with_lane(splat(0), 0, x), with_lane(splat(0), 2, 1)
-            for at in range(2 * start, 2 * own, 2):
-                y = splat(peek(values, at + 1))
-                add_quad(
-                    sums, 4 * np.int64(peek(entries, at)), constant + y * (linear + y * square)
-                )
-            work += int(own - start)
-
-        for other in touched[: _list_touched(item, work, ratings, sums, touched)]:
-            similarity[0] = _similarity(
-                sums, other, ratings.counts[item], ratings.counts[other], formula
+    n_items, sent = len(sums), 0
+    everyone, touched = np.arange(n_items).astype(np.int32), np.empty(n_items, np.int32)
+    packed, counts = np.empty((n_items, 4), np.float32), np.empty(n_items, np.float32)
+    found, own, bins = (
+        np.empty(n_items, np.float32),
+        np.empty(n_items, np.int64),
+        np.empty(_BINS, np.int32),
+    )
+    while item < n_items and sent < _OUTBOX:
+        if 2 * add_up(item, ratings, sums) > item:
+            others, table, sizes = everyone[:item], sums, ratings.counts
+        else:
+            others, table, sizes = (
+                touched[: pack(item, ratings, sums, touched, packed, counts)],
+                packed,
+                counts,
             )
-            sums[other, 0] = sums[other, 1] = sums[other, 2] = sums[other, 3] = 0
-            if similarity[0] > 0:
-                bits = np.int64(similarity.view(np.int32)[0]) << 32
-                _offer(buffers, item, bits | (_LOW - ratings.numbers[other]))
-                outbox[sent, 0], outbox[sent, 1] = other, bits | (_LOW - ratings.numbers[item])
-                sent += outbox[sent, 1] > buffers.floors[other]
+        similarities(table, sizes, ratings.counts[item], formula, found[: len(others)])
+
+        bits, kept, name = found.view(np.int32)[: len(others)], 0, _LOW - ratings.numbers[item]
+        bar = _bar(bits, buffers.keep, bins)
+        for n in range(len(others)):
+            other, high = others[n], np.int64(bits[n]) << 32
+            own[np.uintp(kept)] = high | (_LOW - peek(ratings.numbers, other))
+            kept += bits[n] >= bar
+            outbox[np.uintp(sent), 0], outbox[np.uintp(sent), 1] = other, high | name
+            sent += high | name > peek(buffers.floors, other)
+        _offer_all(buffers, item, own[:kept])
         item += stride
     return item, sent
 
 
 @inline
-def _list_touched(item: int, work: int, ratings: _Ratings, sums: Floats, touched: Codes) -> int:
-    """List the items that share a user with ``item``, in whichever way is quicker."""
-    count = 0
-    if 2 * work > item:
-        for other in range(item):
-            touched[count] = other
-            count += peek(sums, 4 * other + 3) != 0
-        return count
-    for slot in range(ratings.item_starts[item], ratings.item_starts[item + 1]):
-        for at in range(ratings.spans[slot, 0], ratings.spans[slot, 1]):
-            other = ratings.entries[at, 0]
-            touched[count] = other
-            count += sums[other, 3] > 0
-            sums[other, 3] = -abs(sums[other, 3])  # marks it as listed
-    return count
-
-
-@inline
-def _similarity(sums: Floats, other: int, a: float, b: float, formula: Formula) -> float:
-    """Of two items with ``a`` and ``b`` users."""
-    common, term = abs(np.float64(sums[other, 3])), 1.0
-    if formula.rated:
-        if not sums[other, 0] > 0:
-            return 0.0
-        term = sums[other, 0] / sqrt(np.float64(sums[other, 1]) * sums[other, 2])
-    if formula.structure == _NONE:
-        return term
-    if formula.structure == _JACCARD:
-        common /= np.float64(a) + b - common
-    elif formula.structure == _OCHIAI:
-        common /= sqrt(np.float64(a) * b)
-    elif formula.structure == _SORENSEN:
-        common /= (np.float64(a) + b) / 2
-    return float(term * (common if formula.exponent == 1 else common**formula.exponent))
+def _bar(bits: Codes, keep: int, bins: Codes) -> int:
+    """A positive value that the ``keep`` highest reach, and not many more."""
+    if len(bits) < 2 * keep + _BINS // 4:
+        return 1
+    bins[:] = 0
+    for n in range(len(bits)):  # zeros are spread out, since adding to one bin is slow
+        bins[np.uintp(max(bits[n] >> _BIN_SHIFT, n & 7))] += 1
+    for top in range(_BINS - 1, 7, -1):
+        keep -= bins[top]
+        if keep <= 0:
+            return top << _BIN_SHIFT
+    return 1
 
 
 @inline
@@ -229,7 +158,21 @@ def _offer(buffers: _Buffers, item: int, offer: int) -> None:
             _thin(buffers, item)
 
 
-@kernel
+@inline
+def _offer_all(buffers: _Buffers, item: int, offers: Longs) -> None:
+    count, at = min(len(offers), buffers.keep), buffers.starts[item] + buffers.sizes[item]
+    if count < len(offers):
+        move_largest_first(offers, count)
+    if at + count >= buffers.starts[item + 1]:
+        for n in range(count):
+            _offer(buffers, item, offers[n])
+        return
+    for n in range(count):
+        buffers.offers[at + n] = offers[n]
+    buffers.sizes[item] += count
+
+
+@inline
 def _thin(buffers: _Buffers, item: int) -> None:
     """Keep an item's best offers only."""
     if buffers.sizes[item] > buffers.keep:
@@ -243,7 +186,9 @@ def _deliver(outboxes: Longs, sent: Longs, thread: int, buffers: _Buffers) -> No
     """Take the offers to one thread's items. It owns runs of 64, so no cache line is shared."""
     for sender in range(len(sent)):
         for n in range(sent[sender]):
-            item = outboxes[sender, n, 0]
+            item, later = outboxes[sender, n, 0], outboxes[sender, min(n + 12, sent[sender] - 1), 0]
+            if np.uint32(later >> 6) % np.uint32(len(sent)) == thread:
+                prefetch(buffers.offers, buffers.starts[later] + buffers.sizes[later])
             if np.uint32(item >> 6) % np.uint32(len(sent)) == thread:
                 _offer(buffers, item, outboxes[sender, n, 1])
 

@@ -26,11 +26,11 @@ class TimeAwareMFConfig(BiasedSGDConfig):
     """If set, a rating's weight halves with each such span before the end of training."""
     fade_days: float = Field(730.0, gt=0)
     """A drift or a bin's bias that is carried past its last rating halves in this span."""
-    day_damping: float = Field(15.0, ge=0)
+    day_damping: float = Field(25.0, ge=0)
     """The penalty on a squared day bias, in ratings."""
-    bin_damping: float = Field(150.0, ge=0)
+    bin_damping: float = Field(300.0, ge=0)
     """The same for a bin's bias."""
-    drift_damping: float = Field(50.0, ge=0)
+    drift_damping: float = Field(150.0, ge=0)
     """The same for a drift."""
-    scaling_damping: float = Field(10.0, ge=0)
+    scaling_damping: float = Field(25.0, ge=0)
     """The same for a scale's distance from 1."""

@@ -177,9 +177,12 @@ def descend(
 @inline
 def _latest(timeline: Timeline, entity: int, period: int) -> int:
     """The entity's last row at or before a period; one before its first if there is none."""
-    first = timeline.starts[entity]
-    seen = timeline.periods[first : timeline.starts[entity + 1]]
-    return int(first + np.searchsorted(seen, period, side="right") - 1)
+    low, high = timeline.starts[entity], timeline.starts[entity + 1]
+    middle = high - 1  # most questions are about the future
+    while low < high:
+        low, high = (middle + 1, high) if timeline.periods[middle] <= period else (low, middle)
+        middle = (low + high) // 2
+    return int(low - 1)
 
 
 @kernel
@@ -193,7 +196,10 @@ def user_terms(
     """
     for n in range(len(users)):
         user, day = users[n], days[n]
-        out[n] = 0
+        if n and user == users[n - 1] and day == days[n - 1]:
+            out[n, 0], out[n, 1], out[n, 2] = out[n - 1, 0], out[n - 1, 1], out[n - 1, 2]
+            continue
+        out[n, 0] = out[n, 1] = out[n, 2] = 0
         if user >= 0:
             first, last = timeline.starts[user], timeline.starts[user + 1] - 1
             near = min(max(day, timeline.periods[first]), timeline.periods[last])
