@@ -2,8 +2,9 @@
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run
+PYTEST := pytest -q -n 2 --dist loadfile
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-system lint bench codex
 
 setup: $(TOOLS)
 	$(UV) sync --inexact
@@ -12,8 +13,12 @@ demo: $(TOOLS)
 	$(RUN) lkmnd demo -o demo-results
 
 test: $(TOOLS)
-	$(RUN) pytest -q -n 2 --dist loadfile
-	NUMBA_BOUNDSCHECK=1 $(RUN) pytest -q -n 2 --dist loadfile -m twin
+	$(RUN) $(PYTEST)
+	NUMBA_BOUNDSCHECK=1 $(RUN) $(PYTEST) -m twin
+
+# Needs `quarto` and `chromium` on the PATH.
+test-system: $(TOOLS)
+	$(RUN) --group system pytest -q -m system
 
 lint: $(TOOLS)
 	$(RUN) ruff check .
@@ -21,7 +26,13 @@ lint: $(TOOLS)
 	$(RUN) mypy
 
 bench: $(TOOLS)
-	$(RUN) --group bench pytest --benchmark $(ARGS)
+	$(RUN) --group bench pytest --benchmark --benchmark-quiet $(ARGS)
+
+# DATA=FILE adds a data set to the site. RESULTS=DIR builds from stored results alone.
+codex: $(TOOLS)
+	@$(RUN) python -m codex.build --check
+	$(if $(RESULTS),,$(RUN) python -m codex.prepare codex-results $(if $(DATA),"$(DATA)"))
+	$(RUN) python -m codex.build "$(or $(RESULTS),codex-results)" codex-site
 
 .tools/bin/uv:
 	python3 -m venv .tools

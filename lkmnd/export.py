@@ -1,8 +1,10 @@
-"""Writing a global split in LensKit's formats, with its report."""
+"""The folder of a global split: LensKit's files, the counts and the report."""
 
+import json
 import os
 from pathlib import Path
 
+import pandas as pd
 from pyarrow import parquet
 
 from lkmnd.data.log import Log, format_time
@@ -11,6 +13,7 @@ from lkmnd.report.page import write_page
 from lkmnd.report.split_page import split_page
 from lkmnd.results.folder import Folder
 from lkmnd.splitting.census import Census
+from lkmnd.splitting.cutoffs import given_cutoffs
 from lkmnd.splitting.folds import check_folds
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.splits import training_set
@@ -25,6 +28,8 @@ def write_split(log: Log, census: Census, path: Path, source: Path | None = None
         "cutoffs": {part: format_time(time) for part, time in census.times.items()},
         "round": census.unit,
         "min_train": census.min_train,
+        "parts": json.loads(census.parts.to_json(orient="records", date_format="iso")),
+        "tested": census.tested.to_dict("records"),
     }
     with folder.locked(), folder.replacing(manifest) as target:
         origin = log.name if source is None else Path(os.path.relpath(source, path)).as_posix()
@@ -43,3 +48,19 @@ def write_split(log: Log, census: Census, path: Path, source: Path | None = None
                 target / fold.part / "test.parquet",
             )
         write_page(split_page(census, log.name, log.describe()), target)
+
+
+def read_split(path: Path) -> Census:
+    """The cutoffs and the counts that :func:`write_split` stored."""
+    folder = Folder(path, "cutoffs.json")
+    manifest, cutoffs = folder.read_manifest(), given_cutoffs(folder.file("temporal.toml"))
+    parts = pd.DataFrame(manifest["parts"])
+    return Census(
+        **vars(cutoffs),
+        unit=manifest["round"],
+        parts=parts.assign(
+            **{name: pd.to_datetime(parts[name]) for name in ("start", "quantile") if name in parts}
+        ),
+        tested=pd.DataFrame(manifest["tested"]),
+        training_sizes=pd.read_csv(folder.file("training-sizes.csv")),
+    )

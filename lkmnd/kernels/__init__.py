@@ -1,6 +1,7 @@
 """What all compiled code shares: the decorators, a vector type, threads and random numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +15,10 @@ type Longs = NDArray[np.int64]
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function on first use, cache it on disk, and run it without the GIL."""
-    return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # neither the package nor the user's cache folder can be written
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:

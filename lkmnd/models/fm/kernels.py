@@ -254,7 +254,7 @@ def predict(
             linear += value - origin
             square += (value - origin) ** 2
         means[n] = origin + linear / n_draws
-        sds[n] = sqrt(max(square / n_draws - (linear / n_draws) ** 2, 0.0))
+        sds[n] = sqrt(max(float(square / n_draws - (linear / n_draws) ** 2), 0.0))
 
 
 @inline

@@ -1,0 +1,13 @@
+# The site's fixed settings. build.py adds the pages and the sidebar.
+project:
+  type: website
+website:
+  title: lkmnd codex
+  search: false
+  page-navigation: true
+format:
+  html:
+    toc: true
+    css: blocks.css
+    html-math-method: plain
+    header-includes: '<link rel="icon" href="data:,">'

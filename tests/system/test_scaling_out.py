@@ -1,0 +1,113 @@
+"""One job, several processes and Ray give the same results."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from lenskit.basic import BiasScorer
+from pydantic import BaseModel
+
+import lkmnd
+from tests.helpers import CONFIGS, assert_same_results, study
+
+pytestmark = pytest.mark.system
+
+
+class WitnessConfig(BaseModel):
+    folder: Path
+    deaths: int = 0
+    damping: float = 5
+    entities: set[str] = {"user", "item"}
+
+
+class Witness(BiasScorer):
+    """Notes each process that trains it, and kills the first few that are not the study's own."""
+
+    config: WitnessConfig
+
+    def train(self, data, options):
+        (self.config.folder / f"process-{os.getpid()}").touch()
+        if not (self.config.folder / f"main-{os.getpid()}").exists():
+            for death in range(self.config.deaths):
+                if not (mark := self.config.folder / f"death-{death}").exists():
+                    mark.touch()
+                    os.kill(os.getpid(), signal.SIGKILL)
+        super().train(data, options)
+
+
+def run(data, folder, deaths=0, **settings):
+    (folder / f"main-{os.getpid()}").touch()
+    return study(data, ["bmf", "bpr", Witness(folder=folder, deaths=deaths)], **settings)
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    monkeypatch.setattr("lkmnd.study.run.WORTH_PROCESSES", 0)
+    monkeypatch.setattr("lkmnd.study.run._IDLE", 99)
+
+
+def test_two_processes_equal_one_job_although_one_dies(frame, tmp_path, eager):
+    one = run(frame, tmp_path, jobs=1)
+    assert len(list(tmp_path.glob("process-*"))) == 1
+    assert_same_results(one, run(frame, tmp_path, deaths=1, jobs=2))
+    assert len(list(tmp_path.glob("process-*"))) > 2 and (tmp_path / "death-0").exists()
+
+
+def test_a_model_that_kills_every_process_fails_alone(frame, tmp_path, eager):
+    with pytest.raises(
+        lkmnd.IncompleteStudyError, match="Witness failed: its process died"
+    ) as error:
+        run(frame, tmp_path, deaths=99, jobs=2)
+    assert set(error.value.result.verdicts.model) == {"bmf", "bpr"}
+
+
+def on_two_nodes(data, folder):
+    """Runs in a process of its own, behind the fence."""
+    from ray.cluster_utils import Cluster
+
+    from lkmnd.study.cluster import private_cluster_settings
+
+    folder, node = Path(folder), {"num_cpus": 1, "object_store_memory": 10**8}
+    with private_cluster_settings():
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        try:
+            cluster.add_node(**node)
+            found = run(data, folder, deaths=1, ray=cluster.address)
+            sockets = [
+                c for p in psutil.Process().children(True) if p.is_running() for c in listening(p)
+            ]
+        finally:
+            cluster.shutdown()
+    assert sockets and all("127.0.0.1" in address for address in sockets), sockets
+    assert (folder / "death-0").exists() and len(list(folder.glob("process-*"))) >= 2
+    assert_same_results(found, run(data, folder, jobs=1))
+    assert (found.summary[["train_time", "train_mem"]] > 0).all(axis=None)
+
+
+def listening(process):
+    try:
+        return [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
+    except psutil.Error:
+        return []
+
+
+def fenced(tmp_path, *command):
+    paths = os.pathsep.join([str(Path(__file__).parent / "fence"), str(CONFIGS.parent)])
+    env = os.environ | {"PYTHONPATH": paths, "FENCE_LOG": str(tmp_path / "fence.log")}
+    subprocess.run([sys.executable, *command], check=True, env=env, timeout=400)
+    assert not (tmp_path / "fence.log").exists(), (tmp_path / "fence.log").read_text()
+
+
+def test_two_ray_nodes_equal_one_job_although_a_worker_dies(ratings_file, tmp_path):
+    code = f"import sys, {__name__} as test; test.on_two_nodes(*sys.argv[1:])"
+    fenced(tmp_path, "-c", code, ratings_file, tmp_path)
+
+
+def test_ray_without_an_address_starts_a_private_cluster(ratings_file, tmp_path):
+    options = ["-m", "bmf", "--segments", "6", "--folds", "2", "--history", "1,2,all", "--ray"]
+    fenced(tmp_path, "-m", "lkmnd", "curve", ratings_file, "-o", tmp_path / "out", *options)
+    assert lkmnd.load_results(tmp_path / "out").curves.equals(study(ratings_file, "bmf").curves)
