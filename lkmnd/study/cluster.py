@@ -73,14 +73,19 @@ def private_cluster_settings() -> Iterator[None]:
     """
     A Ray cluster started inside this block listens on the loopback and calls nobody.
 
-    Even with usage reporting off, Ray asks cloud metadata services where it runs unless the home
-    folder has a cluster file, so the cluster gets a home of its own.
+    Even with usage reporting off, Ray reports that it is off, and asks cloud metadata services
+    where it runs unless the home folder has a cluster file. So the cluster gets a report address
+    that is no URL, and a home of its own.
     """
     constants = _import_ray()._private.ray_constants
     with TemporaryDirectory(prefix="lkmnd-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         settings = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         settings |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        settings |= {"RAY_USAGE_STATS_REPORT_URL": "nowhere"}
+        settings |= {
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+        }
         with patch.dict(os.environ, settings), patch.object(constants, "ENABLE_RAY_CLUSTER", False):
             yield
 
@@ -100,13 +105,11 @@ def _connected(address: str | bool, cores: int | None) -> Iterator[Any]:
         )
         try:
             if address in (True, "local"):
-                home = {"env_vars": {"HOME": str(Path.home())}}
                 stack.enter_context(private_cluster_settings())
                 ray.init(
                     "local",
                     num_cpus=cores or thread_count(),
                     include_dashboard=False,
-                    runtime_env=home,
                     **quiet,
                 )
             else:

@@ -16,7 +16,8 @@ from lkmnd.models.choice import choose_model
 from tests.helpers import CONFIGS, described, matrix_of, study
 
 MODELS = {
-    "fm-mcmc": "fm-mcmc:max_draws=3,time_features=true,implicit_features=true,item_attributes=genres",
+    "fm-mcmc": "fm-mcmc:max_draws=3,time_features=true,implicit_features=true,"
+    "item_attributes=genres",
     **{name: name for name in ("bmf", "time-mf", "hybrid-knn", "bpr", "plsa", "lda", "tfidf")},
 }
 

@@ -98,7 +98,7 @@ def listening(process):
 def fenced(tmp_path, *command):
     paths = os.pathsep.join([str(Path(__file__).parent / "fence"), str(CONFIGS.parent)])
     env = os.environ | {"PYTHONPATH": paths, "FENCE_LOG": str(tmp_path / "fence.log")}
-    subprocess.run([sys.executable, *command], check=True, env=env, timeout=400)
+    subprocess.run([sys.executable, *command], check=True, env=env, timeout=150)
     assert not (tmp_path / "fence.log").exists(), (tmp_path / "fence.log").read_text()
 
 
