@@ -58,7 +58,7 @@ def measure(benchmark, request):
         before, found = _megabytes("VmRSS"), {}
 
         def timed():
-            if "result" in found and (once or found["spent"] > 3):
+            if "result" in found and (once or found["spent"] > 2.5):
                 return
             found.pop("result", None)
             start = time.perf_counter()

@@ -140,8 +140,10 @@ def test_knn(measure, work, who):
         settings = {"k": NEIGHBOURS, "verbose": False, "format_output": "csr"}
         measure("hybrid-knn", who, lambda: cosine(by_item, num_threads=thread_count(), **settings))
         return
-    kind = lkmnd.HybridItemKNNScorer if who == "lkmnd" else ItemKNNScorer
-    model = train(measure, "hybrid-knn", kind(save_nbrs=NEIGHBOURS), work.dataset, who)
+    model = ItemKNNScorer(save_nbrs=NEIGHBOURS)
+    if who == "lkmnd":  # Pearson times Ochiai is the counterpart of LensKit's cosine
+        model = lkmnd.HybridItemKNNScorer(save_nbrs=NEIGHBOURS, structural_term="ochiai")
+    train(measure, "hybrid-knn", model, work.dataset, who)
     test = work.test.reset_index()[lambda rows: rows.u % max(len(work.train.users) // 2000, 1) == 0]
     scores = pd.Series(np.nan, test.index)
     for user, rows in test.groupby("user_id"):

@@ -7,6 +7,7 @@ from lenskit.data import from_interactions_df
 from scipy.sparse import csr_matrix
 
 import lkmnd
+from lkmnd.data.datasets import to_dataset
 from lkmnd.data.matrix import Matrix
 
 HELD_OUT = 0.05
@@ -28,6 +29,8 @@ class Workload:
 
     @cached_property
     def dataset(self):
+        if len(self.log) > 30_000_000:  # LensKit's own builder would need most of the memory
+            return to_dataset(self.train)
         return from_interactions_df(self.log.to_frame(np.flatnonzero(~self._tested)))
 
     @cached_property

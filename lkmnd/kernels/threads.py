@@ -23,9 +23,9 @@ _limit: ContextVar[int | None] = ContextVar("lkmnd_threads", default=None)
 
 def thread_count() -> int:
     """The limit set by :func:`use_threads`, or else LensKit's (``LK_NUM_THREADS``)."""
-    from lenskit.config import lenskit_config
+    from lenskit.parallel import get_parallel_config
 
-    return _limit.get() or lenskit_config().parallel.num_threads
+    return _limit.get() or get_parallel_config().num_threads
 
 
 @contextmanager

@@ -186,7 +186,7 @@ class BayesianFMScorer(EpochScorer):
                 users, items, days, self.n_draws, moments[0, first:last], moments[1, first:last]
             )
 
-        run_ranges(part, even_cuts(codes.shape[1], 20_000))
+        run_ranges(part, even_cuts(codes.shape[1], 50_000 / self.n_draws))
         return moments
 
     def _unknown_user(self, query: RecQuery) -> Floats:
