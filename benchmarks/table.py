@@ -133,14 +133,17 @@ def main(*files):
     runs = ",\n".join(json.dumps({"extra_info": entry}) for entry in entries)
     RESULTS.write_text(f'{{"machine_info": {head}, "benchmarks": [\n{runs}\n]}}\n')
 
-    table = comparison(entries)
+    replace_table(PAGE, f"{machine(RESULTS)}\n\n{markdown(comparison(entries))}")
+
+
+def markdown(table):
     rows = [table.columns, ["---"] * len(table.columns), *table.to_numpy()]
-    text = f"{machine(RESULTS)}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    PAGE.write_text(
-        re.sub(
-            "(?<=<!-- table -->\n).*(?=<!-- end -->)", lambda _: text, PAGE.read_text(), flags=re.S
-        )
-    )
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def replace_table(page, text):
+    between_marks = re.compile("(?<=<!-- table -->\n).*(?=<!-- end -->)", re.S)
+    page.write_text(between_marks.sub(lambda _: text, page.read_text()))
 
 
 if __name__ == "__main__":
