@@ -32,7 +32,9 @@ RANKERS = ["popular", "bpr", "plsa", "plsa:tempering=0.8", "lda"]
 def errors(name, train, test):
     model = choose_model(name).fresh()
     model.train(from_interactions_df(train), TrainingOptions(rng=0))
-    gaps = np.clip(model.score_pairs(test.user_id, test.item_id, test.timestamp), 1, 5) - test.rating
+    gaps = (
+        np.clip(model.score_pairs(test.user_id, test.item_id, test.timestamp), 1, 5) - test.rating
+    )
     return {"Model": f"`{name}`", "RMSE": (gaps**2).mean() ** 0.5, "MAE": gaps.abs().mean()}
 
 
@@ -48,19 +50,32 @@ def ndcg(name, train, test):
 
 def similarities(train, test):
     structure, found = lkmnd.diagnose_knn(train, test, max_nbrs=(10, 20, 40))
-    by_count = found.query("users == 'all'").pivot(index="similarity", columns="max_nbrs", values="MAE")
-    by_user = found.query("users != 'all' and max_nbrs == 20").pivot(index="similarity", columns="users", values="MAE")
-    return structure.drop(columns="train_time").join(by_count.join(by_user).add_prefix("MAE, "), "similarity")
+    by_count = found.query("users == 'all'").pivot(
+        index="similarity", columns="max_nbrs", values="MAE"
+    )
+    by_user = found.query("users != 'all' and max_nbrs == 20").pivot(
+        index="similarity", columns="users", values="MAE"
+    )
+    return structure.drop(columns="train_time").join(
+        by_count.join(by_user).add_prefix("MAE, "), "similarity"
+    )
 
 
 def main(folder):
-    folds = [[lkmnd.read_log(Path(folder, f"u{n}.{part}")).to_frame() for part in ("base", "test")] for n in range(1, 6)]
-    rows = [errors(name, *fold) for name in RATERS for fold in folds] + [ndcg(name, *fold) for name in RANKERS for fold in folds]
+    folds = [
+        [lkmnd.read_log(Path(folder, f"u{n}.{part}")).to_frame() for part in ("base", "test")]
+        for n in range(1, 6)
+    ]
+    rows = [errors(name, *fold) for name in RATERS for fold in folds] + [
+        ndcg(name, *fold) for name in RANKERS for fold in folds
+    ]
     tables = [
         pd.DataFrame(rows).groupby("Model", sort=False).mean(),
         pd.concat(similarities(*fold) for fold in folds).groupby("similarity", sort=False).mean(),
     ]
-    cells = [table.map("{:.4f}".format, na_action="ignore").fillna("").reset_index() for table in tables]
+    cells = [
+        table.map("{:.4f}".format, na_action="ignore").fillna("").reset_index() for table in tables
+    ]
     replace_table(PAGE.parent / "models" / "README.md", "\n".join(map(markdown, cells)))
 
 

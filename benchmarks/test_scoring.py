@@ -7,6 +7,7 @@ from lenskit.data import ItemListCollection
 from lenskit.pipeline import predict_pipeline, topn_pipeline
 from lenskit.training import TrainingOptions
 
+import lkmnd
 from lkmnd.data.matrix import Matrix
 from lkmnd.evaluation.ranking import RankingExam
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
@@ -75,6 +76,7 @@ def test_top_n_evaluation(measure, work, name, who):
     route = route_to(model := quick(name), window := Window(Matrix.from_log(log, exam.past)))
     route.train(np.random.default_rng(0))
     if who == "lkmnd":
+        lkmnd.history_curve(lkmnd.generate_log(3000).log, "popular", history="1", progress=False)
         measure(f"top-N evaluation, {name}", who, lambda: exam.measure(route, keep_outputs=False))
         return
     pipeline, lists = topn_pipeline(model), exam.test.test_lists()

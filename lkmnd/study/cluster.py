@@ -13,9 +13,10 @@ from uuid import uuid4
 
 from lkmnd.errors import InputError
 from lkmnd.kernels.threads import thread_count
+from lkmnd.study.hosting import adopt, run_adopted
 from lkmnd.study.identity import code_identity
 from lkmnd.study.plan import Job
-from lkmnd.study.worker import Failure, Outcome, Outcomes, Worker, adopt, run_adopted
+from lkmnd.study.worker import Failure, Outcome, Outcomes, Worker
 
 _RETRIES = 3
 _adopted = ""

@@ -152,7 +152,8 @@ class Plan:
             rows.size,
             repeat,
         )
-        return cell_key(self.fingerprint, digest(self._context, *parts))
+        tags_from = None if self.log.tags is None else rows.first
+        return cell_key(self.fingerprint, digest(self._context, tags_from, *parts))
 
 
 def without_constant_ratings(log: Log) -> Log:

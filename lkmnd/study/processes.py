@@ -10,8 +10,9 @@ from typing import Any
 
 import psutil
 
+from lkmnd.study.hosting import adopt, run_adopted
 from lkmnd.study.plan import Job
-from lkmnd.study.worker import Failure, Outcomes, Worker, adopt, run_adopted
+from lkmnd.study.worker import Failure, Outcomes, Worker
 
 _DIED = "its process died, perhaps for lack of memory; try --jobs 1"
 

@@ -8,9 +8,10 @@ from lkmnd.results.cells import CellResult, CellStore
 from lkmnd.results.tables import Measurements
 from lkmnd.study import cluster, processes
 from lkmnd.study.collect import collect
+from lkmnd.study.hosting import limited_to
 from lkmnd.study.plan import Job, Plan
 from lkmnd.study.progress import Display
-from lkmnd.study.worker import Failure, Outcomes, Worker, limited_to
+from lkmnd.study.worker import Failure, Outcomes, Worker
 
 WORTH_PROCESSES = 20.0
 """Processes are slow to start, so a model needs this many seconds of work left to get them."""

@@ -1,21 +1,15 @@
 """Running jobs: train once, measure once."""
 
-import logging
 import traceback
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 from zlib import crc32
 
 import cloudpickle
 import numpy as np
-import structlog
-import torch
-from lenskit.config import lenskit_config
-from lenskit.parallel import config as lenskit_threads
 from seedbank import derive_seed
-from threadpoolctl import threadpool_limits
 
 from lkmnd.data.log import Log
 from lkmnd.data.matrix import Matrix
@@ -26,7 +20,6 @@ from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.rating import RatingExam
 from lkmnd.evaluation.shortcuts import route_to
 from lkmnd.evaluation.window import Window
-from lkmnd.kernels.threads import use_threads
 from lkmnd.models.base import ArrayScorer
 from lkmnd.models.registry import Task
 from lkmnd.results.cells import CellResult
@@ -169,41 +162,6 @@ class Worker:
         if (key := (rows.fold, repeat)) not in self._pasts:
             self._pasts = {key: Past(self.log, rows.fold.test_start, self.study.seed, repeat)}
         return Matrix.from_log(self.log, self._pasts[key].keep(rows.policy, rows.first))
-
-
-@contextmanager
-def limited_to(cores: int) -> Iterator[None]:
-    """Keep our kernels, BLAS and PyTorch to some cores, and LensKit too if it has not started."""
-    settings, earlier = lenskit_config().parallel, torch.get_num_threads()
-    backend = (
-        min(cores, settings.num_backend_threads) if settings.num_backend_threads > 0 else cores
-    )
-    with threadpool_limits(backend), use_threads(cores):
-        if not getattr(lenskit_threads, "__settings", True):  # it can be set once in a process
-            lenskit_threads.init_threading(
-                settings.model_copy(update={"num_threads": cores, "num_backend_threads": backend})
-            )
-        torch.set_num_threads(backend)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(earlier)
-
-
-_adopted: list[Worker] = []
-
-
-def adopt(worker: Worker) -> None:
-    """Make this process serve a worker that it was sent."""
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
-    _adopted[:] = [worker]
-
-
-def run_adopted(job: Job, cores: int) -> Outcome:
-    """Run a job on the worker that this process serves."""
-    with limited_to(cores):
-        _adopted[0].rehearse({job.entrant})
-        return _adopted[0].run(job)
 
 
 def cell_rng(seed: int, rows: Selection, repeat: int) -> np.random.Generator:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lkmnd.models.bmf.scorer import BiasedSGDScorer
 
 _INITIAL_SPREAD = 0.1
+"""For up to 10 factors. More start smaller, since the noise in unneeded ones is slow to fade."""
 
 
 class BiasedSGDTrainer(EpochTrainer):
@@ -68,5 +69,5 @@ def _rows(biases: Floats, bias_lane: int, size: int, rng: np.random.Generator) -
     rows[:, :FACTORS] = 1
     rows[:, bias_lane] = biases
     factors = rng.standard_normal((len(biases) - 1, size), np.float32)
-    rows[:-1, FACTORS : FACTORS + size] = _INITIAL_SPREAD * factors
+    rows[:-1, FACTORS : FACTORS + size] = _INITIAL_SPREAD * 10 / max(size, 10) * factors
     return rows

@@ -24,7 +24,7 @@ from lkmnd.models.fm.kernels import (
 REACH = 1.8
 """How far draws overshoot. Successive draws then differ more, so fewer sweeps are needed."""
 _INITIAL_SPREAD = 0.1
-_WARM_PRECISION = 15
+_WARM_PRECISION, _WARM_BIAS_PRECISION = 15, 5
 _ROW_COST = 30
 """Drawing a row takes about as long as this many ratings."""
 
@@ -108,14 +108,22 @@ class Field:
 
     def draw_rows(self, noise_precision: np.float32) -> float:
         """Draw every row, and return the squared error of the ratings afterwards."""
-        return self._move_rows(noise_precision, REACH, sqrt(REACH * (2 - REACH)))
+        return self._move_rows(noise_precision, REACH, sqrt(REACH * (2 - REACH)), self.size)
 
-    def climb(self, noise_precision: np.float32) -> float:
-        """Like :meth:`draw_rows`, but go to each conditional mean, under a fixed prior."""
-        self.precisions[self.lanes] = _WARM_PRECISION
-        return self._move_rows(noise_precision, 1, 0)
+    def climb(self, noise_precision: np.float32, *, last: bool) -> float:
+        """
+        Like :meth:`draw_rows`, but go to each conditional mean, under a fixed prior.
 
-    def _move_rows(self, noise_precision: np.float32, reach: float, jitter: float) -> float:
+        The last climb draws the biases. Their means lie too close together, and on sparse data the
+        narrow prior that they would give takes over a hundred sweeps to widen.
+        """
+        self.precisions[self.lanes], self.precisions[BIAS] = _WARM_PRECISION, _WARM_BIAS_PRECISION
+        return self._move_rows(noise_precision, 1, 1, drawn=int(last))
+
+    def _move_rows(
+        self, noise_precision: np.float32, reach: float, jitter: float, drawn: int
+    ) -> float:
+        """Only the first ``drawn`` entries of a row get noise."""
         move = Move(np.float32(reach), np.float32(jitter))
         means = self.mean[None] if self.offsets is None else self.offsets + self.mean
         second, third = self.partners[0], (*self.partners, None)[1]
@@ -123,6 +131,7 @@ class Field:
         def part(number: int) -> float:
             first, last = self._cuts[number : number + 2]
             normals = self._part_rngs[number].standard_normal((last - first, self.size), np.float32)
+            normals[:, drawn:] = 0
             scratch = aligned_zeros(BATCH + self.width + TILE, self.width)
             ratings = (self.starts, self.targets, self.rows, second, third)
             prior = (means, self.precisions, noise_precision)

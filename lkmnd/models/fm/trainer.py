@@ -83,8 +83,8 @@ class BayesianFMTrainer(EpochTrainer):
     def _run_epoch(self) -> float:
         fields = list(self.fields.values())
         for field in fields:
-            if self._epoch < min(_WARM_SWEEPS, self.skipped):
-                squares = field.climb(self.noise_precision)
+            if self._epoch < (warm := max(min(_WARM_SWEEPS, self.skipped), 1)):
+                squares = field.climb(self.noise_precision, last=self._epoch == warm - 1)
             else:
                 field.draw_prior()
                 squares = field.draw_rows(self.noise_precision)

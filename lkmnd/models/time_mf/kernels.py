@@ -214,11 +214,20 @@ def user_terms(
 @kernel
 def item_terms(timeline: Timeline, clock: Clock, items: Codes, days: Longs, out: Floats) -> None:
     """Set ``out[n]`` to the bias of the latest bin of ``items[n]``, faded from that bin's end."""
+    day, period, fades = np.iinfo(np.int64).min, 0, np.empty((2, 256))
+    fades[0] = -1  # remembers the fading of some gaps, since a list has few distinct ones
     for n in range(len(items)):
-        item, day = items[n], days[n]
+        if days[n] != day:
+            day, period = days[n], days[n] // clock.bin_days
         out[n] = 0
-        if item >= 0:
-            row = _latest(timeline, item, day // clock.bin_days)
-            if row >= timeline.starts[item]:
-                gap = max(day + 1 - (timeline.periods[row] + 1) * clock.bin_days, 0)
-                out[n] = timeline.rows[row, 0] * 0.5 ** (gap / clock.fade_days)
+        if (
+            items[n] >= 0
+            and (row := _latest(timeline, items[n], period)) >= timeline.starts[items[n]]
+        ):
+            gap, slot = (
+                max(day + 1 - (timeline.periods[row] + 1) * clock.bin_days, 0),
+                timeline.periods[row] & 255,
+            )
+            if fades[0, slot] != gap:
+                fades[0, slot], fades[1, slot] = gap, 0.5 ** (gap / clock.fade_days)
+            out[n] = timeline.rows[row, 0] * fades[1, slot]

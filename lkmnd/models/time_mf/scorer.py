@@ -59,10 +59,7 @@ class TimeAwareMFScorer(BiasedSGDScorer):
     def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
         self._require_training()
         own, other = numbers_in(self.users, users.ids), numbers_in(self.items, items.ids)
-        deviations, day_biases, day_scales = self._user_terms(own, np.full(len(own), time))
-        user_rows = self.user_rows[own] + deviations[:, None] * self.drift_rows[own]
-        user_rows[:, USER_BIAS] += day_biases
-        user_rows[:, ITEM_BIAS] += day_scales
+        user_rows = self._rows_at(self.user_rows, own, time)
         item_rows = self.item_rows[other]
         item_rows[:, ITEM_BIAS] += self._item_terms(other, np.full(len(other), time))
         return product_grid(user_rows, item_rows, self._restore)
@@ -78,10 +75,22 @@ class TimeAwareMFScorer(BiasedSGDScorer):
         return np.concatenate(run_parts(part, len(cuts) - 1))
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
-        users, table = frozen(np.full(len(items), user), np.int32), self._user_table(query, user)
-        return ItemList(
-            listed, scores=self._predict_at(table, users, items, listed_times(listed, query))
-        )
+        table, times = self._user_table(query, user), listed_times(listed, query)
+        users = frozen(np.full(len(items), user, np.int32), np.int32)
+        if not len(items) or listed.field("timestamp") is not None:
+            return ItemList(listed, scores=self._predict_at(table, users, items, times))
+        row, scores = self._rows_at(table, users[:1], times[0]), np.empty(len(items), np.float32)
+        predict(row, self.item_rows, frozen(np.zeros_like(users), np.int32), items, scores)
+        scores += row[0, ITEM_BIAS] * self._item_terms(items, times)
+        return ItemList(listed, scores=self._restore(scores))
+
+    def _rows_at(self, table: Floats, users: Codes, time: int) -> Floats:
+        """Some users' rows as they are at one time."""
+        deviations, day_biases, day_scales = self._user_terms(users, np.full(len(users), time))
+        rows = table[users] + deviations[:, None] * self.drift_rows[users]
+        rows[:, USER_BIAS] += day_biases
+        rows[:, ITEM_BIAS] += day_scales
+        return rows
 
     def _predict_at(self, table: Floats, users: Codes, items: Codes, times: Longs) -> Floats:
         deviations, day_biases, day_scales = self._user_terms(users, times)
