@@ -11,22 +11,20 @@ STEPS = 20_000_000
 
 @kernel
 def multiply_add(values, steps):
-    """Eight independent chains of vector multiply-adds."""
+    """Seven independent chains of vector multiply-adds, which just fit AVX2's registers."""
     x = load(values, 0)
-    a, b, c, d, e, f, g, h = (
-        splat(0),
-        splat(1),
-        splat(2),
-        splat(3),
-        splat(4),
-        splat(5),
-        splat(6),
-        splat(7),
-    )
+    a, b, c, d, e, f, g = splat(0), splat(1), splat(2), splat(3), splat(4), splat(5), splat(6)
     for _ in range(steps):
-        a, b, c, d = a * x + x, b * x + x, c * x + x, d * x + x
-        e, f, g, h = e * x + x, f * x + x, g * x + x, h * x + x
-    return total(a + b + c + d + e + f + g + h)
+        a, b, c, d, e, f, g = (
+            a * x + x,
+            b * x + x,
+            c * x + x,
+            d * x + x,
+            e * x + x,
+            f * x + x,
+            g * x + x,
+        )
+    return total(a + b + c + d + e + f + g)
 
 
 def test_arithmetic(measure):
@@ -37,7 +35,7 @@ def test_arithmetic(measure):
         "machine",
         lambda: run_parts(lambda _: multiply_add(values, STEPS), threads),
     )
-    measure.record(amount=8 * STEPS * threads)
+    measure.record(amount=7 * STEPS * threads)
 
 
 def test_memory(measure):

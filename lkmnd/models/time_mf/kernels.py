@@ -214,20 +214,19 @@ def user_terms(
 @kernel
 def item_terms(timeline: Timeline, clock: Clock, items: Codes, days: Longs, out: Floats) -> None:
     """Set ``out[n]`` to the bias of the latest bin of ``items[n]``, faded from that bin's end."""
-    day, period, fades = np.iinfo(np.int64).min, 0, np.empty((2, 256))
-    fades[0] = -1  # remembers the fading of some gaps, since a list has few distinct ones
+    fades = np.empty((2, 256))  # remembers the fading of some gaps, since a list has few
+    fades[0, :] = -1
+    period = 0
     for n in range(len(items)):
-        if days[n] != day:
-            day, period = days[n], days[n] // clock.bin_days
+        item, day = items[n], days[n]
+        if not n or day != days[n - 1]:
+            period = day // clock.bin_days
         out[n] = 0
-        if (
-            items[n] >= 0
-            and (row := _latest(timeline, items[n], period)) >= timeline.starts[items[n]]
-        ):
-            gap, slot = (
-                max(day + 1 - (timeline.periods[row] + 1) * clock.bin_days, 0),
-                timeline.periods[row] & 255,
-            )
-            if fades[0, slot] != gap:
-                fades[0, slot], fades[1, slot] = gap, 0.5 ** (gap / clock.fade_days)
-            out[n] = timeline.rows[row, 0] * fades[1, slot]
+        if item >= 0:
+            row = _latest(timeline, item, period)
+            if row >= timeline.starts[item]:
+                gap = max(day + 1 - (timeline.periods[row] + 1) * clock.bin_days, 0)
+                slot = timeline.periods[row] & 255
+                if fades[0, slot] != gap:
+                    fades[0, slot], fades[1, slot] = gap, 0.5 ** (gap / clock.fade_days)
+                out[n] = timeline.rows[row, 0] * fades[1, slot]
