@@ -7,7 +7,11 @@ website:
   page-navigation: true
 format:
   html:
-    toc: true
+    toc: false
+    fontsize: 16px
+    grid:
+      body-width: 900px
+      margin-width: 0px
     css: blocks.css
     html-math-method: plain
     header-includes: '<link rel="icon" href="data:,">'

@@ -33,7 +33,8 @@ def cause_sentences(causes: pd.DataFrame) -> Iterator[str]:
     for (model, variant, cause), rows in named.groupby(["model", "variant", "cause"], sort=False):
         whom = " and ".join(rows["population"])
         yield (
-            f"For {whom} users, {series_label(model, variant)} levels off because {_CAUSES[cause]}."
+            f"For {whom} users, {series_label(model, variant)} seems to level off because "
+            f"{_CAUSES[cause]}."
         )
 
 

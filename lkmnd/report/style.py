@@ -39,10 +39,16 @@ def literal(texts: Iterable[str], width: int = 26) -> pd.Categorical:
     """Labels in their given order, wrapped, and never read as mathematics."""
     texts = list(texts)
     wrapped = {
-        text: "\n".join(fill(line, width) for line in text.split("\n")).replace("$", r"\$")
+        text: "\n".join(_wrapped(line, width) for line in text.split("\n")).replace("$", r"\$")
         for text in texts
     }
     return pd.Categorical([wrapped[text] for text in texts], list(dict.fromkeys(wrapped.values())))
+
+
+def _wrapped(line: str, width: int) -> str:
+    """A long label breaks between a model and its settings, if it has any."""
+    parts = line.replace(":", ":\n", 1).split("\n") if len(line) > width else [line]
+    return "\n".join(fill(part, width, break_on_hyphens=False) for part in parts)
 
 
 def keyed(values: pd.Series, *aesthetics: str) -> list[Any]:
