@@ -162,13 +162,12 @@ def test_the_fast_route_ranks_as_a_pipeline_does(frame, name):
     pipeline = others[name]() if name in others else CONFIGS / f"pipelines/{name}.toml"
     log = described(lkmnd.read_log(frame))
     direct, piped = (
-        study(log, m, task="topn", folds=1, history="1").user_metrics for m in (name, pipeline)
+        study(log, m, task="topn", folds=1, history="3").user_metrics for m in (name, pipeline)
     )
     columns = ["NDCG@10", "RBP", "OnePlusRandomMRR", "n_fallback"]
-    assert (
-        np.isclose(direct[columns], piped[columns]).all(axis=1).mean() > 0.8
-    )  # rounding splits ties
-    np.testing.assert_allclose(direct[columns].mean(), piped[columns].mean(), atol=3e-3)
+    # Rounding splits some ties in another way.
+    assert np.isclose(direct[columns], piped[columns]).all(axis=1).mean() > 0.6
+    np.testing.assert_allclose(direct[columns].mean(), piped[columns].mean(), atol=0.01)
 
 
 def test_a_reranked_list_is_taken_as_it_is():

@@ -65,7 +65,7 @@ def test_planted_ratings_are_recovered():
 
 
 def test_folding_in_gives_what_training_gave(frame):
-    model = fitted(lkmnd.BiasedSGDScorer, matrix_of(frame), epochs=200)
+    model = fitted(lkmnd.BiasedSGDScorer, matrix_of(frame), epochs=300, learning_rate_decay=0.98)
     user = frame.user_id.mode()[0]
     rows = frame[frame.user_id == user]
     history = ItemList(rows.item_id.to_numpy(), rating=rows.rating.to_numpy())

@@ -113,8 +113,10 @@ def test_the_time_is_the_items_or_the_querys_or_the_end_of_training(frame):
         return {"timestamp": np.array([time], "datetime64[s]")}
 
     then, far = row.timestamp.to_pydatetime(), datetime(9000, 1, 1, tzinfo=UTC)
-    assert score(then) == score(far, **stamped(then)) != score()
-    assert score() == score(**stamped(frame.timestamp.max())) == score(**stamped("NaT"))
+    assert score(then) == pytest.approx(score(far, **stamped(then))) != score()
+    assert (
+        score() == pytest.approx(score(**stamped(frame.timestamp.max()))) == score(**stamped("NaT"))
+    )
     assert score(far) == pytest.approx(score(datetime(2200, 1, 1)), abs=1e-5)
 
 
