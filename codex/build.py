@@ -65,7 +65,9 @@ def write_sources(results, speed, target):
         "How much user history do recommenders need? Every page is computed from stored results."
     )
     (target / "index.qmd").write_text(f"---\ntitle: Overview\n---\n\n{intro}\n{index}", "utf-8")
-    (target / "blocks.css").write_text(render("blocks.css", {}))
+    (target / "blocks.css").write_text(
+        render("blocks.css", {}) + "\nh2, p { overflow-wrap: anywhere; }\n"
+    )
     (target / "sidebar.yml").write_text(
         json.dumps({"website": {"sidebar": {"style": "docked", "contents": sidebar}}})
     )
