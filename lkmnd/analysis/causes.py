@@ -39,7 +39,7 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
             continue
         levels = verdict["estimated_history"] in shorter
         length = verdict["estimated_history"] if levels else shorter[-1]
-        sign = 1 if Metric(verdict["metric"]).is_error else -1
+        sign = Metric(verdict["metric"]).sign
         for curve in curves.values():
             curve["loss"] = sign * (curve["value"] / recent["value"].iloc[-1] - 1)
 

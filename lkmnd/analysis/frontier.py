@@ -34,7 +34,7 @@ def frontier(results: Results) -> pd.DataFrame:
     ).reset_index()
     tasks = []
     for _, rows in points.groupby("task", sort=False):
-        sign = 1 if Metric(rows["metric"].iloc[0]).is_error else -1
+        sign = Metric(rows["metric"].iloc[0]).sign
         badness = sign * rows["value"]
         best = rows.loc[badness.idxmin()]
         gaps = {

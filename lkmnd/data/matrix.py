@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import Log, Rows
@@ -104,10 +105,9 @@ class Matrix(Pairs):
             times=None if times is None else times[rows],
         )
 
-    def since(self, time: int) -> Self:
-        """What the rows from a time on would give, without sorting them again."""
-        assert self.times is not None
-        rows = np.flatnonzero(self.times >= time)
+    def take(self, marked: NDArray[np.bool_]) -> Self:
+        """The matrix of the marked rows alone, without sorting them again."""
+        rows = np.flatnonzero(marked)
         columns = (self.user_codes, self.item_codes, self.ratings, self.times)
         kept: list[Any] = [None if column is None else column.take(rows) for column in columns]
         return self.from_columns(self.users, self.items, *kept)

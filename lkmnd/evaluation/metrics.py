@@ -25,6 +25,11 @@ class Metric:
         return self.name in RATING_METRICS
 
     @property
+    def sign(self) -> int:
+        """What a change in the metric is multiplied by to give a loss."""
+        return 1 if self.is_error else -1
+
+    @property
     def power(self) -> int:
         return 2 if self.name == "RMSE" else 1
 

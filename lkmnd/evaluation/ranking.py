@@ -1,6 +1,6 @@
 """Measuring top-N recommendation."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -106,5 +106,4 @@ def _relevant(tested: Matrix, past: Matrix, fold: Fold) -> Matrix:
         raise InputError(
             f"no rating from {format_date(fold.test_start)} on is above its user's mean"
         )
-    columns: tuple[Any, ...] = (tested.user_codes, tested.item_codes, tested.ratings, tested.times)
-    return Matrix.from_columns(tested.users, tested.items, *(column[kept] for column in columns))
+    return tested.take(kept)

@@ -38,16 +38,16 @@ def main_policy(rows: pd.DataFrame) -> str:
     return "recent" if (rows["policy"] == "recent").any() else str(rows["policy"].iloc[0])
 
 
-def accuracy_figure(found: Findings, axis: Axis = "history", population: str = "all") -> pn.ggplot:
+def accuracy_figure(found: Findings, axis: Axis = "history") -> pn.ggplot:
     """
     Each model's curve, with the paired interval of its loss and the band of the tolerance.
 
     The axis of data kept shows every policy.
     """
-    rows = _deciding(found, every_policy=axis == "data").query("population == @population")
+    rows = _deciding(found, every_policy=axis == "data").query("population == 'all'")
     rows["panel"] = style.literal(rows["label"] + "\n" + rows["metric"])
     rows["policy"] = style.literal(rows["policy"])
-    signs = np.where([Metric(name).is_error for name in rows["metric"]], 1, -1)
+    signs = np.array([Metric(name).sign for name in rows["metric"]])
     rows["reference"] = rows.groupby(SERIES, observed=True)["value"].transform("last")
     for name, loss in {"limit": "tolerance", "one": "loss_low", "other": "loss_high"}.items():
         rows[name] = (rows["reference"] * (1 + signs * rows[loss])).clip(lower=0)
@@ -76,7 +76,8 @@ def accuracy_figure(found: Findings, axis: Axis = "history", population: str = "
 
 def population_figure(found: Findings) -> pn.ggplot:
     """The loss against the reference, for returning and for new users."""
-    rows = _deciding(found).query("population != 'all'").dropna(subset="loss")
+    curves = _deciding(found)
+    rows = curves.query("population != 'all'").dropna(subset="loss")
     rows["panel"], rows["users"] = (
         style.literal(rows["label"]),
         style.literal(rows["population"] + " users"),
@@ -95,7 +96,7 @@ def population_figure(found: Findings) -> pn.ggplot:
         + style.lines(rows, ["panel", "users"])
         + pn.geom_point(pn.aes(shape="users"), size=1.5)
         + style.keyed(rows["users"], "color", "shape")
-        + style.history_axis(lengths_of(_deciding(found)))
+        + style.history_axis(lengths_of(curves))
         + pn.scale_y_continuous(name="Loss against the reference", labels=style.percents)
         + style.panel_grid("panel", rows["panel"].nunique())
     )

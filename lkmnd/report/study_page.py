@@ -57,7 +57,7 @@ def verdicts(found: Findings) -> list[Block]:
     ]
 
 
-def main_figure(found: Findings, name: str = "history") -> Figure:
+def main_figure(found: Findings) -> Figure:
     """Accuracy against history."""
     reference = Length.parse(found.panels[0].reference).in_words()
     caption = (
@@ -67,7 +67,7 @@ def main_figure(found: Findings, name: str = "history") -> Figure:
     )
     if len({panel.label for panel in found.panels}) > MAX_MODELS:
         caption += f" Figures show the first {MAX_MODELS} models."
-    return Figure(name, accuracy_figure(found), caption)
+    return Figure("history", accuracy_figure(found), caption)
 
 
 def accuracy(found: Findings) -> list[Block]:
@@ -164,8 +164,10 @@ def ranking(found: Findings) -> list[Block]:
     return [text, *blocks] if blocks else []
 
 
-def training_time(found: Findings, name: str = "training-time") -> list[Block]:
-    return [Figure(name, cost_figures.time_figure(found), "The mean time of one training.")]
+def training_time(found: Findings) -> list[Block]:
+    return [
+        Figure("training-time", cost_figures.time_figure(found), "The mean time of one training.")
+    ]
 
 
 def method(found: Findings) -> list[Block]:

@@ -54,7 +54,7 @@ def _wrapped(line: str, width: int) -> str:
 def keyed(values: pd.Series, *aesthetics: str) -> list[Any]:
     """Scales that tell groups apart by colour and by shape or line. One group gets no legend."""
     count, longest = values.nunique(), values.astype(str).str.len().max()
-    choices = {"color": _COLOURS, "fill": _COLOURS, "shape": _SHAPES, "linetype": _LINES}
+    choices = {"color": _COLOURS, "shape": _SHAPES, "linetype": _LINES}
     columns = max(96 // (min(longest, 26) + 6), 1)
     layout = {"nrow": ceil(count / columns), "byrow": True}
     return [
@@ -75,9 +75,9 @@ def panel_grid(name: str, count: int, scales: str = "free_y") -> list[Any]:
     return [pn.facet_wrap(name, ncol=columns, scales=scales), theme(height)]
 
 
-def history_axis(lengths: Sequence[str], room: int = 8) -> pn.scale_x_continuous:
+def history_axis(lengths: Sequence[str]) -> pn.scale_x_continuous:
     """An axis on which length ``n`` stands at ``n``, with as many labels as there is room for."""
-    step = ceil(len(lengths) / (room if max(map(len, lengths)) < 4 else 0.65 * room))
+    step = ceil(len(lengths) / (8 if max(map(len, lengths)) < 4 else 5.2))
     places = list(range(len(lengths)))[::-step][::-1]
     title = "History (segments)" if lengths[0].isdecimal() else "History"
     return pn.scale_x_continuous(name=title, breaks=places, labels=[lengths[n] for n in places])

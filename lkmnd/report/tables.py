@@ -93,10 +93,10 @@ def cell_table(cells: pd.DataFrame) -> pd.DataFrame:
     return _about(cells).assign(**keys, **dates, train_ratings=rows, stored=stored)
 
 
-def settings_table(settings: dict[str, Any], heading: str = "setting") -> pd.DataFrame:
+def settings_table(settings: dict[str, Any]) -> pd.DataFrame:
     """Names and values."""
     values = [", ".join(map(str, v)) if isinstance(v, list) else str(v) for v in settings.values()]
-    return pd.DataFrame({heading: list(settings), "value": values})
+    return pd.DataFrame({"setting": list(settings), "value": values})
 
 
 def _about(rows: pd.DataFrame) -> pd.DataFrame:

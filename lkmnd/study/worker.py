@@ -157,7 +157,7 @@ class Worker:
                 and earlier.fold == rows.fold
                 and earlier.first <= rows.first
             ):
-                return window.matrix.since(int(self.log.times[rows.first]))
+                return window.matrix.take(window.matrix.times >= self.log.times[rows.first])
             del window
         if (key := (rows.fold, repeat)) not in self._pasts:
             self._pasts = {key: Past(self.log, rows.fold.test_start, self.study.seed, repeat)}

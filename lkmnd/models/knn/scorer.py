@@ -131,9 +131,8 @@ class HybridItemKNNScorer(ArrayScorer):
             lists = Lists.of(asked.starts[first : last + 1], asked.items)
             predict(*known, frozen(users[first:last], np.int32), lists, vote, scores)
 
-        costs = np.cumsum(
-            np.append(0, 1 + np.diff(histories.starts, append=histories.starts[-1])[users])
-        )
+        sizes = np.where(users == UNKNOWN, 0, histories.starts[users + 1] - histories.starts[users])
+        costs = np.cumsum(np.append(0, 1 + sizes))
         run_ranges(part, weighted_cuts(costs, 2000))
         return scores + self.baselines[asked.items]
 

@@ -7,7 +7,7 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.kernels import Codes, Floats, Longs, frozen
-from lkmnd.kernels.threads import even_cuts, run_parts
+from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.base import Block
 from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS
 from lkmnd.models.bmf.scorer import BiasedSGDScorer
@@ -66,13 +66,12 @@ class TimeAwareMFScorer(BiasedSGDScorer):
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
         times = np.full(len(users), NO_TIME) if pairs.times is None else pairs.times
-        cuts = even_cuts(len(users), 20_000)
 
-        def part(number: int) -> Floats:
-            rows = slice(*cuts[number : number + 2])
+        def part(first: int, last: int) -> Floats:
+            rows = slice(first, last)
             return self._predict_at(self.user_rows, users[rows], items[rows], times[rows])
 
-        return np.concatenate(run_parts(part, len(cuts) - 1))
+        return np.concatenate(run_ranges(part, even_cuts(len(users), 20_000)))
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         table, times = self._user_table(query, user), listed_times(listed, query)

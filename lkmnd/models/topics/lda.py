@@ -11,7 +11,7 @@ from lkmnd.models.topics.base import TopicScorer, topic_table
 from lkmnd.models.topics.config import LDAConfig
 
 _USER_STEPS = 20
-"""The most variational updates of a user in one pass. scikit-learn's 100 ranks no better."""
+"""The most variational updates of a user in one pass."""
 
 
 class LDAScorer(TopicScorer):
