@@ -1,5 +1,6 @@
 """What all figures share: the theme, colours that survive colour blindness and print, and axes."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import cycle, islice
@@ -46,8 +47,8 @@ def literal(texts: Iterable[str], width: int = 26) -> pd.Categorical:
 
 
 def _wrapped(line: str, width: int) -> str:
-    """A long label breaks between a model and its settings, if it has any."""
-    parts = line.replace(":", ":\n", 1).split("\n") if len(line) > width else [line]
+    """A long label breaks before each of a model's settings, if it has any."""
+    parts = re.split("(?<=[:,])(?! )", line) if len(line) > width else [line]
     return "\n".join(fill(part, width, break_on_hyphens=False) for part in parts)
 
 
