@@ -16,7 +16,7 @@ from lenskit.training import TrainingOptions
 
 import lkmnd
 from benchmarks.table import PAGE, markdown, replace_table
-from lkmnd.models.choice import choose_model
+from lkmnd.study.choice import choose_model
 
 RATERS = [
     "bmf",

@@ -13,9 +13,9 @@ from lkmnd.evaluation.ranking import RankingExam
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.shortcuts import route_to
 from lkmnd.evaluation.window import Window
-from lkmnd.models.choice import choose_model
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.registry import make_folds
+from lkmnd.study.choice import choose_model
 
 QUERIES = 200
 NEAREST = {

@@ -13,7 +13,7 @@ import lkmnd
 from benchmarks import peers
 from benchmarks.commands import LKMND, time_process
 from lkmnd.data.matrix import Matrix
-from lkmnd.models.choice import choose_model
+from lkmnd.study.choice import choose_model
 
 PAPER = ["bmf:epochs=30", "fm-mcmc:epochs=30"]
 CELLS = 28

@@ -11,6 +11,7 @@ from lenskit.training import TrainingOptions
 import lkmnd
 from benchmarks import peers
 from benchmarks.peers import EPOCHS
+from lkmnd import Queries
 from lkmnd.data.datasets import to_dataset
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels.threads import thread_count
@@ -41,7 +42,7 @@ def rmse_of(model, work):
 
 
 def ndcg_of(model, work):
-    grid = model.score_grid(work.train.users, work.train.items, 0)
+    grid = model.score_grid(Queries.of_users(work.train.users.ids, 0), work.train.items)
     return work.ndcg(lambda user: grid(user, user + 1)[0])
 
 

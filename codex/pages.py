@@ -8,7 +8,7 @@ import lkmnd
 from benchmarks import table as speed_table
 from codex import figures
 from lkmnd.analysis.verdicts import percent
-from lkmnd.export import read_split
+from lkmnd.api.splits import read_split
 from lkmnd.report import study_page as parts
 from lkmnd.report.curve_figures import metric_figure
 from lkmnd.report.page import Figure, Lead, Section

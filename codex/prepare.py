@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import lkmnd
+from lkmnd.api.splits import write_split
 from lkmnd.cli.options import quieten_lenskit
-from lkmnd.demo import demo_log
-from lkmnd.export import write_split
+from lkmnd.data.demo import demo_log
 from lkmnd.splitting.policies import POLICIES
 
 FILES = Path(__file__).parents[1] / "configs" / "studies"

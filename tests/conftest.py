@@ -6,7 +6,7 @@ from click.testing import CliRunner
 import lkmnd
 from lkmnd.cli import mnd
 from lkmnd.data.datasets import to_dataset
-from lkmnd.demo import demo_log
+from lkmnd.data.demo import demo_log
 from tests.helpers import matrix_of
 
 hypothesis.settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None)

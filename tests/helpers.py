@@ -11,6 +11,7 @@ from lenskit.pipeline import Component
 
 import lkmnd
 from lkmnd.data.matrix import Matrix
+from lkmnd.data.window import Window
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 COSTS = ["train_time", "train_cpu", "train_mem", "infer_time", "infer_cpu"]
@@ -50,7 +51,7 @@ def held_out(log, share=0.2):
 
 def fitted(kind, matrix, seed=0, **config):
     model = kind(**config)
-    model.fit(matrix, np.random.default_rng(seed))
+    model.fit(Window.of_matrix(matrix), np.random.default_rng(seed))
     return model
 
 

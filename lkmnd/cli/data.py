@@ -46,7 +46,7 @@ def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
     for table in (part_table(census), tested_table(census)):
         print_table(console, table)
     if output is not None:
-        from lkmnd.export import write_split
+        from lkmnd.api.splits import write_split
 
         options.quieten_lenskit()
         events = events.sorted()
@@ -65,7 +65,7 @@ def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
 @options.decoding
 def minimize(data: Path, output: Path, **settings: Any) -> None:
     """Write the part of DATA that a study found necessary. DATA itself is not altered."""
-    from lkmnd.minimize import minimize_log
+    from lkmnd.minimizing.minimize import minimize_log
 
     options.quieten_lenskit()
     kept = minimize_log(data, output, **given(settings))

@@ -12,7 +12,7 @@ from lkmnd.cli.options import PATH, given
 from lkmnd.errors import IncompleteStudyError
 
 if TYPE_CHECKING:
-    from lkmnd.api import StudyResult
+    from lkmnd.api.result import StudyResult
 
 
 @click.command()
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     metavar="DURATION",
     help="Folds of calendar length. [30d if history is in durations]",
 )
+@click.option("--test-span", metavar="DURATION", help="How far back the folds are spread.")
 @click.option("--history", metavar="LIST", help="Segments, or such as 90d,6mo,2y,all. [1..7,all]")
 @click.option(
     "--policy",
@@ -93,7 +94,7 @@ def curve(output: Path | None, dry_run: bool, **settings: Any) -> None:
 @click.option("-o", "--output", type=PATH, metavar="DIR", default="demo-results", show_default=True)
 def demo(output: Path) -> None:
     """Run a study on real MovieLens ratings, with no download."""
-    from lkmnd.demo import MODELS, demo_log
+    from lkmnd.data.demo import MODELS, demo_log
 
     _run(output, {"data": demo_log(), "models": MODELS})
 
@@ -103,7 +104,7 @@ def demo(output: Path) -> None:
 @options.criteria
 def report(folder: Path, **criteria: Any) -> None:
     """Write a study's verdicts and figures again, without training."""
-    from lkmnd.api import rejudge
+    from lkmnd.api.result import rejudge
 
     _show(rejudge(folder, **criteria), folder)
 
@@ -112,7 +113,7 @@ def report(folder: Path, **criteria: Any) -> None:
 def models() -> None:
     """List the models that can be named."""
     from lkmnd.models.registry import MODELS
-    from lkmnd.plugins import plugins
+    from lkmnd.support.plugins import plugins
 
     rows = {"MODEL": ("TASK", "FROM", "WHAT IT IS")}
     for name, entry in MODELS.items():
@@ -125,7 +126,7 @@ def models() -> None:
 
 
 def _list_cells(output: Path | None, settings: dict[str, Any]) -> None:
-    from lkmnd.api import plan_study
+    from lkmnd.api.studies import plan_study
     from lkmnd.report.tables import cell_table
 
     options.quieten_lenskit()
@@ -135,7 +136,7 @@ def _list_cells(output: Path | None, settings: dict[str, Any]) -> None:
 
 
 def _run(output: Path, settings: dict[str, Any]) -> None:
-    from lkmnd.api import history_curve
+    from lkmnd.api.studies import history_curve
 
     options.quieten_lenskit()
     try:

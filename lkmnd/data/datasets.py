@@ -11,8 +11,11 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.times import parse_times
+from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 
+EVENTS = "event"
+"""The relationship that holds every event, in a data set whose pairs repeat."""
 _WHOLE_LOG_SUMMARIES = ("tag_counts", "tag_genome")
 """Item attributes that LensKit's MovieLens loader computes from all time, the future included."""
 
@@ -30,37 +33,36 @@ def dataset_entities(data: Dataset, kind: str) -> Entities:
     return Entities(table[f"{kind}_id"].combine_chunks(), attributes, specs)
 
 
-def dataset_matrix(data: Dataset, *, timed: bool) -> Matrix:
-    """The matrix of a data set's interactions; with their times if ``timed`` and it has any."""
-    interactions = data.interactions()
+def dataset_window(data: Dataset, *, timed: bool) -> Window:
+    """A data set's events; with their times if they repeat, or if ``timed``."""
+    has_events = EVENTS in data.schema.relationships
+    interactions = data.relationships(EVENTS) if has_events else data.interactions()
     table = interactions.arrow()
     if not table.num_rows:
         raise InputError("the training data has no interactions")
-    users, items = dataset_entities(data, "user"), dataset_entities(data, "item")
     repeats = interactions.schema.repeats.is_present
     problems = Problems("the training data", table.num_rows, remedy="remove such rows")
 
-    ratings = times = None
+    ratings = None
     if "rating" in table.column_names:
         ratings = table["rating"].to_numpy().astype(np.float32, copy=False)
         problems.reject(~np.isfinite(ratings), "a missing or non-finite rating", table["rating"])
+    times = None
     if "timestamp" in table.column_names and (timed or repeats):
         times = parse_times(table["timestamp"], None, problems)
-    columns: list[Any] = [
-        table["user_num"].to_numpy(),
-        table["item_num"].to_numpy(),
-        ratings,
-        times,
-    ]
-    if repeats and times is not None:
-        keys = [times] if ratings is None else [ratings.view(np.uint32), times]
-        order = np.lexsort(keys)
-        columns = [None if column is None else column[order] for column in columns]
-    matrix = Matrix.from_columns(users, items, *columns)
-    for kind, listed, rated in (("user", users, matrix.users), ("item", items, matrix.items)):
-        if listed.attributes and len(listed) > len(rated):
-            matrix.unrated[kind] = listed.take(np.flatnonzero(rated.find(listed.ids).is_null()))
-    return matrix
+    names = [name for name in ("weight", "session") if name in table.column_names]
+    window = Window(
+        users=dataset_entities(data, "user"),
+        items=dataset_entities(data, "item"),
+        user_codes=table["user_num"].to_numpy(),
+        item_codes=table["item_num"].to_numpy(),
+        times=times,
+        ratings=ratings,
+        columns={name: table[name].combine_chunks() for name in names},
+        describes_unrated=True,
+        in_time_order=False,
+    )
+    return window.sorted() if repeats else window
 
 
 def to_dataset(matrix: Matrix, name: str | None = None) -> Dataset:

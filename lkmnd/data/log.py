@@ -2,7 +2,7 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,13 @@ def format_time(time: int | np.integer) -> str:
     return str(np.datetime_as_string(np.datetime64(int(time), "ns"), unit="auto"))
 
 
+def take_columns(columns: dict[str, pa.Array], rows: Rows) -> dict[str, pa.Array]:
+    """Some rows of each column."""
+    if isinstance(rows, slice):
+        return {name: values[rows] for name, values in columns.items()}
+    return {name: values.take(rows) for name, values in columns.items()}
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Events:
     """Who did what and when, one row for each interaction, in any order."""
@@ -44,6 +51,10 @@ class Events:
     """Each row's position among the records of its source."""
     source_size: int
     """How many records the source has, valid or not."""
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    """The other columns that models get: ``event``, ``weight``, ``session`` and those carried."""
+    marks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """For each condition that the reader was given, by its text, the rows that meet it."""
     tags: Tags | None = None
     name: str = "data"
     notes: tuple[str, ...] = ()
@@ -77,7 +88,12 @@ class Events:
         names = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             columns = pool.map(lambda name: getattr(self, name)[rows], names)
-        return replace(self, **dict(zip(names, columns, strict=True)))
+        return replace(
+            self,
+            columns=take_columns(self.columns, rows),
+            marks={condition: marked[rows] for condition, marked in self.marks.items()},
+            **dict(zip(names, columns, strict=True)),
+        )
 
     def sorted(self) -> "Log":
         """The log of these events. Ties in time are ordered by content, never by position."""

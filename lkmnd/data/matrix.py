@@ -1,8 +1,8 @@
 """The sparse user-by-item matrix that models train on and are tested on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,17 @@ from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys, group_rows
 
-_DTYPES = {"user_codes": np.int32, "item_codes": np.int32, "ratings": np.float32, "times": np.int64}
+if TYPE_CHECKING:
+    from lkmnd.data.queries import Queries
+
+_DTYPES = {
+    "user_codes": np.int32,
+    "item_codes": np.int32,
+    "ratings": np.float32,
+    "times": np.int64,
+    "counts": np.int32,
+    "weights": np.float32,
+}
 
 
 class Lists(NamedTuple):
@@ -45,6 +55,8 @@ class Pairs:
     user_codes: Codes
     item_codes: Codes
     times: Longs | None
+    queries: "Queries | None" = None
+    """If given, ``users`` has an entry for each of these, so a user may be listed repeatedly."""
 
     def __post_init__(self) -> None:
         for name, dtype in _DTYPES.items():
@@ -65,6 +77,12 @@ class Matrix(Pairs):
     """
 
     ratings: Floats | None
+    counts: Codes | None = None
+    """How many events each pair stands for, if any stands for several."""
+    weights: Floats | None = None
+    """The sum of their weights, if the events have any."""
+    latest: Codes | None = None
+    """The position of each pair's latest event, if the events have other columns."""
     unrated: dict[str, Entities] = field(default_factory=dict)
     """By ``"user"`` and ``"item"``: those that a data set describes but has no row for."""
 
@@ -89,13 +107,24 @@ class Matrix(Pairs):
         item_codes: Codes,
         ratings: Floats | None,
         times: Longs | None,
+        weights: Floats | None = None,
+        *,
+        with_latest: bool = False,
     ) -> Self:
-        """The matrix of rows in any order. Of repeated pairs, the last row counts."""
+        """The matrix of events in any order. Of repeated pairs, the last gives rating and time."""
         users, user_codes = users.renumber(user_codes, count_keys(user_codes, len(users)) > 0)
         items, item_codes = items.renumber(item_codes, count_keys(item_codes, len(items)) > 0)
         rows: Rows = slice(None)
+        counts = None
         if not _strictly_ordered(user_codes, item_codes):
-            rows = _last_of_each_pair(user_codes, item_codes, len(users), len(items))
+            rows, is_last = _group_pairs(user_codes, item_codes, len(users), len(items))
+            weights = None if weights is None else weights[rows]
+            if not is_last.all():
+                lasts = np.flatnonzero(is_last)
+                counts = np.diff(lasts, prepend=-1)
+                if weights is not None:
+                    weights = np.add.reduceat(weights, lasts + 1 - counts, dtype=np.float64)
+                rows = rows[lasts]
         return cls(
             users=users,
             items=items,
@@ -103,14 +132,28 @@ class Matrix(Pairs):
             item_codes=item_codes[rows],
             ratings=None if ratings is None else ratings[rows],
             times=None if times is None else times[rows],
+            counts=counts,
+            weights=weights,
+            latest=np.arange(len(user_codes), dtype=np.int32)[rows] if with_latest else None,
         )
 
     def take(self, marked: NDArray[np.bool_]) -> Self:
         """The matrix of the marked rows alone, without sorting them again."""
         rows = np.flatnonzero(marked)
-        columns = (self.user_codes, self.item_codes, self.ratings, self.times)
-        kept: list[Any] = [None if column is None else column.take(rows) for column in columns]
-        return self.from_columns(self.users, self.items, *kept)
+
+        def taken(column: NDArray[Any] | None) -> Any:
+            return None if column is None else column.take(rows)
+
+        matrix = self.from_columns(
+            self.users,
+            self.items,
+            user_codes=taken(self.user_codes),
+            item_codes=taken(self.item_codes),
+            ratings=taken(self.ratings),
+            times=taken(self.times),
+            weights=taken(self.weights),
+        )
+        return replace(matrix, counts=taken(self.counts), latest=taken(self.latest))
 
     def blinded(self) -> Pairs:
         """What a model may know of test rows: users, times, and items with their attributes."""
@@ -183,12 +226,14 @@ def _strictly_ordered(users: Codes, items: Codes) -> bool:
     return bool(np.all((users[1:] > users[:-1]) | (items[1:] > items[:-1])))
 
 
-def _last_of_each_pair(users: Codes, items: Codes, n_users: int, n_items: int) -> Codes:
-    """The last row of each pair, in the order of users and then items."""
-    by_item = group_rows(items, n_items)[1]
+def _group_pairs(
+    users: Codes, items: Codes, n_users: int, n_items: int
+) -> tuple[Codes, NDArray[np.bool_]]:
+    """The rows in the order of users and then items, and which is the last of its pair."""
+    _, by_item = group_rows(items, n_items)
     user_starts, by_user = group_rows(users[by_item], n_users)
     rows = by_item[by_user]
     items = items[rows]
-    last = np.append(items[1:] != items[:-1], True)
-    last[user_starts[1:] - 1] = True
-    return rows if last.all() else rows[last]
+    is_last = np.append(items[1:] != items[:-1], True)
+    is_last[user_starts[1:] - 1] = True
+    return rows, is_last

@@ -18,8 +18,10 @@ from lenskit.pipeline.components import component_inputs
 from lenskit.training import Trainable, TrainingOptions
 from numpy.typing import NDArray
 
+from lkmnd.data import window as data_window
 from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Lists, Pairs
+from lkmnd.data.queries import Queries
 from lkmnd.evaluation.window import Window
 from lkmnd.kernels import Floats
 from lkmnd.models.base import ArrayScorer, Block
@@ -80,13 +82,15 @@ class ArrayRoute(Route):
     model: ArrayScorer
 
     def train(self, rng: np.random.Generator) -> None:
-        self.model.fit(self.window.matrix, rng)
+        self.model.fit(data_window.Window.of_matrix(self.window.matrix), rng)
 
     def predict(self, pairs: Pairs) -> Predictions:
         return Predictions(self.model.score_batch(pairs))
 
     def ranker(self, request: Request) -> Ranker:
-        return Ranker(self.model.score_grid(request.users, request.items, request.time))
+        return Ranker(
+            self.model.score_grid(Queries.of_users(request.users.ids, request.time), request.items)
+        )
 
 
 class ComponentRoute(Route):

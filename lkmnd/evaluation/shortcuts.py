@@ -20,8 +20,8 @@ from lkmnd.evaluation.routes import (
 from lkmnd.evaluation.window import Window
 from lkmnd.kernels import Floats
 from lkmnd.models.base import ArrayScorer
-from lkmnd.models.choice import Recommender
 from lkmnd.models.queries import UNKNOWN
+from lkmnd.study.choice import Recommender
 
 
 class _BiasRoute(ComponentRoute):

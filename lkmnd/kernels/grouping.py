@@ -23,6 +23,13 @@ def count_keys(keys: Codes, n_keys: int) -> Longs:
     return counts
 
 
+def concatenate_ranges(starts: Longs, ends: Longs) -> Longs:
+    """The numbers of ``range(starts[0], ends[0])``, then those of the next range, and so on."""
+    sizes = ends - starts
+    offsets = np.cumsum(sizes) - sizes
+    return np.arange(sizes.sum()) + np.repeat(starts - offsets, sizes)
+
+
 def number_pairs(keys: Codes, n_keys: int, values: Codes) -> tuple[Longs, Codes, Codes]:
     """
     Number the distinct (key, value) pairs in ascending order, for small values from 0 up.

@@ -11,9 +11,11 @@ from lenskit.pipeline import Component
 from lenskit.training import ModelTrainer, Trainable, TrainingOptions, UsesTrainer
 from numpy.typing import ArrayLike
 
-from lkmnd.data.datasets import dataset_matrix
+from lkmnd.data.datasets import dataset_window
 from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.data.queries import Queries
+from lkmnd.data.window import Window
 from lkmnd.errors import InputError, ModelError
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.simd import padded
@@ -60,8 +62,8 @@ class ArrayScorer(Stored, Trainable):
         return False
 
     @abstractmethod
-    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
-        """Learn from the matrix alone, forgetting any earlier training."""
+    def fit(self, window: Window, rng: np.random.Generator) -> None:
+        """Learn from the window alone, forgetting any earlier training."""
 
     @abstractmethod
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
@@ -99,7 +101,7 @@ class ArrayScorer(Stored, Trainable):
 
     def train(self, data: Dataset, options: TrainingOptions = TrainingOptions()) -> None:
         if options.retrain or not self.is_trained():
-            self.fit(dataset_matrix(data, timed=self.uses_time), options.random_generator())
+            self.fit(dataset_window(data, timed=self.uses_time), options.random_generator())
 
     def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
         query, user = self._read_query(query)
@@ -115,17 +117,19 @@ class ArrayScorer(Stored, Trainable):
         """The score of ``item_ids[n]`` for ``user_ids[n]``, at ``times[n]`` if time matters."""
         return self.score_batch(make_pairs(user_ids, item_ids, times))
 
-    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
-        """What scores every item for some of the users, at one time. Threads may share it."""
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
+        """What scores every item for a range of the queries. Threads may share it."""
 
         def block(first: int, last: int) -> Floats:
             codes = np.indices((last - first, len(items)), np.int32).reshape(2, -1)
+            asked = queries.take(slice(first, last))
             pairs = Pairs(
-                users=users.take(np.arange(first, last)),
+                users=Entities(asked.user_ids),
+                queries=asked,
                 items=items,
                 user_codes=codes[0],
                 item_codes=codes[1],
-                times=np.full(codes.shape[1], time) if self.uses_time else None,
+                times=asked.query_times[codes[0]] if self.uses_time else None,
             )
             return self.score_batch(pairs).reshape(last - first, -1)
 
@@ -169,10 +173,11 @@ class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
         """Set up the learned state and return what improves it."""
 
     def create_trainer(self, data: Dataset, options: TrainingOptions) -> ModelTrainer:
-        return self._start(dataset_matrix(data, timed=self.uses_time), options.random_generator())
+        window = dataset_window(data, timed=self.uses_time)
+        return self._start(window.matrix, options.random_generator())
 
-    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
-        trainer = self._start(matrix, rng)
+    def fit(self, window: Window, rng: np.random.Generator) -> None:
+        trainer = self._start(window.matrix, rng)
         for _ in range(self.config.epochs):
             trainer.train_epoch()
             self.trained_epochs += 1

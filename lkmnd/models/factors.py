@@ -8,6 +8,7 @@ from lenskit.data import ItemList, RecQuery
 
 from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Pairs
+from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, frozen, inline, kernel
 from lkmnd.kernels.simd import LANES, aligned_zeros, load, padded, total
 from lkmnd.kernels.threads import even_cuts, run_ranges
@@ -31,8 +32,9 @@ class FactorScorer(ArrayScorer):
         """Scores from dot products."""
         return products
 
-    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
         self._require_training()
+        users = Entities(queries.user_ids)
         own = self.user_rows[numbers_in(self.users, users.ids)]
         return product_grid(own, self.item_rows[numbers_in(self.items, items.ids)], self._restore)
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from lkmnd.settings import Settings
+from lkmnd.support.settings import Settings
 
 
 class Criteria(Settings):

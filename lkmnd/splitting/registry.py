@@ -5,7 +5,6 @@ from typing import Any
 
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError, LkmndError, unknown
-from lkmnd.plugins import load_plugin, plugins
 from lkmnd.splitting.cutoffs import (
     cutoffs_at,
     given_cutoffs,
@@ -17,6 +16,7 @@ from lkmnd.splitting.cutoffs import (
 from lkmnd.splitting.folds import MAX_SEGMENTS, Fold, Times, check_folds
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.sliding import calendar_periods, equal_counts, equal_durations
+from lkmnd.support.plugins import load_plugin, plugins
 
 type Splitter = Callable[[Times, int, int], Sequence[Fold]]
 """From a log's sorted times and the numbers of segments and folds, to the folds."""

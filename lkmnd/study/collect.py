@@ -119,6 +119,7 @@ def _description(plan: Plan, failed: dict[str, Failure]) -> dict[str, Any]:
     return {
         "study": plan.study.resolved() | {"models": models},
         "data": data,
+        "design": plan.design.description,
         "notes": plan.notes,
         "versions": versions(),
     }

@@ -17,7 +17,7 @@ from lenskit.pipeline import Component
 import lkmnd
 from lkmnd.data.log import Log
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
-from lkmnd.models.choice import Model, components_of
+from lkmnd.study.choice import Model, components_of
 
 _LIBRARIES = "lenskit numba numpy pandas pyarrow scikit-learn scipy torch".split()
 _MEASURING_CODE = ("data", "evaluation", "kernels", "models", "splitting", "study")

@@ -10,10 +10,10 @@ from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import RATING_METRICS
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.results.cells import cell_key
+from lkmnd.splitting.design import choose_design
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.policies import Past
-from lkmnd.splitting.registry import make_folds
 from lkmnd.study.entrants import Entrant, enter_models
 from lkmnd.study.identity import attribute_identity, code_identity, digest, metric_identity
 from lkmnd.study.spec import Study
@@ -65,9 +65,11 @@ class Plan:
         self.log = log = without_constant_ratings(log.sample_users(study.user_sample, study.seed))
         self.notes: list[str] = []
         self.entrants = enter_models(study, log)
-        self.folds = make_folds(log, study.split, study.segments, study.folds, study.test_period)
+        self.design = choose_design(log, study)
+        self.folds = self.design.folds
+        self.study = study = study.model_copy(update=self.design.settings)
         self.metrics = self._choose_metrics()
-        count = len(self.entrants) * len(study.policy) * len(self.folds) * len(study.lengths)
+        count = len(self.entrants) * len(study.policy) * len(self.folds) * len(self.design.lengths)
         if (count := count * study.repeats) > MAX_CELLS:
             raise InputError(f"this study has {count:,} cells; the limit is {MAX_CELLS:,}")
 
@@ -114,11 +116,11 @@ class Plan:
         study, found = self.study, {}
         for number, fold in enumerate(self.folds):
             past = Past(self.log, fold.test_start, study.seed)
-            firsts = [self.log.position(length.start(fold)) for length in study.lengths]
+            firsts = [self.log.position(length.start(fold)) for length in self.design.lengths]
             if any(shorter < longer for shorter, longer in pairwise(firsts)):
                 raise InputError(f"history {study.history} has two lengths too close to be ordered")
             for policy, (length, first) in product(
-                study.policy, zip(study.lengths, firsts, strict=True)
+                study.policy, zip(self.design.lengths, firsts, strict=True)
             ):
                 size = past.count(policy, first)
                 everything = Selection(fold, "recent", 0, size)
@@ -132,9 +134,9 @@ class Plan:
                 length for (p, _, length), rows in found.items() if p == policy and not rows.size
             }
             if empty:
-                listed = ", ".join(str(length) for length in study.lengths if length in empty)
+                listed = ", ".join(str(length) for length in self.design.lengths if length in empty)
                 problem = f"history {listed} leaves the {policy} policy no rows in some fold"
-                if len(empty) == len(study.lengths):
+                if len(empty) == len(self.design.lengths):
                     raise InputError(problem)
                 self.notes.append(f"{problem}, and is left out")
             chosen |= {

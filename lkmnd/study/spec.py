@@ -14,11 +14,8 @@ from lkmnd.errors import InputError, unknown
 from lkmnd.models.registry import Task, is_pipeline_file
 from lkmnd.results.criteria import Criteria
 from lkmnd.splitting.cutoffs import given_cutoffs, names_cutoffs
-from lkmnd.splitting.folds import MAX_SEGMENTS
-from lkmnd.splitting.lengths import Length, parse_history
+from lkmnd.splitting.design import DesignSettings
 from lkmnd.splitting.policies import POLICIES
-
-DEFAULT_TEST_PERIOD = "30d"
 
 _SPELLINGS = {"model": "models", "policies": "policy", "extra_metric": "extra_metrics"}
 _PATH_KEYS = ("data", *FILE_OPTIONS)
@@ -28,7 +25,7 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-class Study(Criteria, ReadOptions):
+class Study(Criteria, DesignSettings, ReadOptions):
     """Each field is a key of a study file, and an option of ``lkmnd curve``."""
 
     data: Any = Field(None, exclude=True)
@@ -36,11 +33,6 @@ class Study(Criteria, ReadOptions):
         None, min_length=1, exclude=True
     )
     task: Task | None = None
-    split: Any = "sliding"
-    segments: int = Field(11, ge=2, le=MAX_SEGMENTS)
-    folds: int = Field(4, ge=1, lt=MAX_SEGMENTS)
-    test_period: str | None = None
-    history: str | None = None
     policy: Annotated[list[str], BeforeValidator(_as_list)] = Field(["recent"], min_length=1)
     exclude_seen: Literal["kept", "all", "none"] = "kept"
     list_length: int = Field(100, ge=1, le=10_000)
@@ -51,19 +43,6 @@ class Study(Criteria, ReadOptions):
     jobs: int | None = Field(None, ge=1, le=1024, exclude=True)
     ray: str | bool = Field(False, exclude=True)
     save_outputs: bool = False
-
-    @field_validator("history", mode="before")
-    @classmethod
-    def _check_history(cls, history: Any) -> str | None:
-        if history is None:
-            return None
-        listed = history if isinstance(history, list | tuple | range) else str(history)
-        return ",".join(map(str, parse_history(listed)))
-
-    @field_validator("test_period")
-    @classmethod
-    def _check_period(cls, period: str | None) -> str | None:
-        return None if period is None else str(Length.duration(period))
 
     @field_validator("policy")
     @classmethod
@@ -80,24 +59,7 @@ class Study(Criteria, ReadOptions):
         study = cls.check(({} if file is None else _read_file(Path(file))) | given)
         if study.data is None:
             raise InputError("no data: name it in the command, or as `data` in the study file")
-        return study._with_defaults()
-
-    def _with_defaults(self) -> Self:
-        """Fill in the settings whose defaults depend on others."""
-        steps = max(self.segments - self.folds, 1)
-        history = self.history or ",".join(map(str, parse_history(f"1..{steps},all")))
-        period = self.test_period
-        if period is not None and "segments" in self.model_fields_set:
-            raise InputError("--segments and --test-period each set the folds' length; give one")
-        by_calendar = self.split == "sliding" and "segments" not in self.model_fields_set
-        if period is None and by_calendar and parse_history(history)[0].is_duration:
-            period = DEFAULT_TEST_PERIOD
-        return self.model_copy(update={"history": history, "test_period": period})
-
-    @property
-    def lengths(self) -> list[Length]:
-        """The lengths of history, shortest first."""
-        return parse_history(self.history or "all")
+        return study
 
     @property
     def split_name(self) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lkmnd.analysis.conclude import conclude
-from lkmnd.api import StudyResult
+from lkmnd.api.result import StudyResult
 from lkmnd.results.criteria import Criteria
 from lkmnd.results.tables import Measurements
 

@@ -157,7 +157,7 @@ def test_later_rows_and_threads_change_nothing(frame):
 
 @pytest.mark.parametrize("name", [*OURS, "bias", "popular"])
 def test_the_fast_route_ranks_as_a_pipeline_does(frame, name):
-    others = {"bias": lambda: topn_pipeline(lkmnd.models.choice.choose_model("bias").fresh())}
+    others = {"bias": lambda: topn_pipeline(lkmnd.study.choice.choose_model("bias").fresh())}
     others["popular"] = lambda: topn_pipeline(PopScorer(score="count"))
     pipeline = others[name]() if name in others else CONFIGS / f"pipelines/{name}.toml"
     log = described(lkmnd.read_log(frame))

@@ -10,6 +10,7 @@ from lenskit.training import TrainingOptions
 from pydantic import ValidationError
 
 import lkmnd
+from lkmnd import Queries
 from lkmnd.data.datasets import to_dataset
 from lkmnd.kernels.threads import use_threads
 from lkmnd.models.base import ArrayScorer
@@ -60,9 +61,11 @@ class ModelSuite(BasicComponentTests, ScorerTests):
     def test_the_grid_equals_the_pairs(self, frame):
         log = described(lkmnd.read_log(frame))
         model, time = self.fit(matrix_of(log.take(slice(1000)))), int(log.times[990])
-        grid = model.score_grid(log.users, log.items, time)(20, 50)
+        grid = model.score_grid(Queries.of_users(log.users.ids, time), log.items)(20, 50)
         np.testing.assert_allclose(
-            grid, ArrayScorer.score_grid(model, log.users, log.items, time)(20, 50), atol=1e-5
+            grid,
+            ArrayScorer.score_grid(model, Queries.of_users(log.users.ids, time), log.items)(20, 50),
+            atol=1e-5,
         )
 
     def test_one_row_is_enough_to_train(self, frame):

@@ -4,6 +4,7 @@ from lenskit.data import ItemList, RecQuery
 
 import lkmnd
 from lkmnd.data.matrix import Matrix
+from lkmnd.data.window import Window
 from lkmnd.models.grid import Grid
 from tests.helpers import fitted, held_out, matrix_of, rmse
 from tests.models.suite import RatingSuite
@@ -77,7 +78,7 @@ def test_folding_in_gives_what_training_gave(frame):
 def test_divergence_names_the_remedy_and_leaves_no_model(frame, rng):
     model = lkmnd.BiasedSGDScorer(learning_rate=5, regularization=0, factor_damping=0)
     with pytest.raises(lkmnd.ModelError, match=r"diverged.*lower learning_rate \(now 5\)"):
-        model.fit(matrix_of(frame), rng)
+        model.fit(Window.of_matrix(matrix_of(frame)), rng)
     assert not model.is_trained()
 
 

@@ -9,6 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
 import lkmnd
+from lkmnd import Queries
 from lkmnd.data.datasets import to_dataset
 from tests.helpers import CONFIGS, fitted, matrix_of, study
 from tests.models.suite import ModelSuite
@@ -30,7 +31,7 @@ def test_scores_equal_scikit_learns(movielens):
     weights[matrix.user_codes, matrix.item_codes] = (
         1 + (matrix.ratings - matrix.ratings.mean()) / matrix.ratings.std()
     )
-    scores = model.score_grid(matrix.users, matrix.items, 0)(0, len(weights))
+    scores = model.score_grid(Queries.of_users(matrix.users.ids, 0), matrix.items)(0, len(weights))
     np.testing.assert_allclose(
         np.nan_to_num(scores), cosine_similarity(weights @ vectors, vectors), atol=1e-5
     )

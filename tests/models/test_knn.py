@@ -3,6 +3,7 @@ import pytest
 from lenskit.data import ItemList, RecQuery
 
 import lkmnd
+from lkmnd import Queries
 from tests.helpers import fitted, matrix_of
 from tests.models.suite import ModelSuite
 
@@ -58,7 +59,10 @@ def test_similarities_equal_their_dense_twin(untied, rating_term, structural_ter
 @pytest.mark.twin
 def test_scores_come_from_the_nearest_items_that_the_user_rated(untied):
     model = fitted(KNN, untied, max_nbrs=3)
-    similarities, grid = stored(model), model.score_grid(untied.users, untied.items, 0)(0, 40)
+    similarities, grid = (
+        stored(model),
+        model.score_grid(Queries.of_users(untied.users.ids, 0), untied.items)(0, 40),
+    )
     for user, scores in enumerate(grid):
         rows = untied.user_codes == user
         rated = untied.item_codes[rows]
@@ -76,7 +80,9 @@ def test_implicit_scores_add_up_the_nearest_similarities(frame):
     rated = dense_similarities(matrix, "none", "jaccard")[
         :, matrix.item_codes[matrix.user_codes == 0]
     ]
-    scores = fitted(KNN, matrix, max_nbrs=4).score_grid(matrix.users, matrix.items, 0)(0, 1)[0]
+    scores = fitted(KNN, matrix, max_nbrs=4).score_grid(
+        Queries.of_users(matrix.users.ids, 0), matrix.items
+    )(0, 1)[0]
     np.testing.assert_allclose(np.nan_to_num(scores), np.sort(rated)[:, -4:].sum(axis=1), rtol=1e-5)
 
 

@@ -13,7 +13,7 @@ from lenskit.cli.train import train
 from lenskit.cli.tune import tune
 
 import lkmnd
-from lkmnd.export import write_split
+from lkmnd.api.splits import write_split
 from lkmnd.models.registry import MODELS
 from tests.helpers import CONFIGS, described
 

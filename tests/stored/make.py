@@ -12,7 +12,7 @@ from lenskit.training import TrainingOptions
 
 import lkmnd
 from lkmnd.data.datasets import to_dataset
-from lkmnd.models.choice import choose_model
+from lkmnd.study.choice import choose_model
 from tests.helpers import CONFIGS, described, matrix_of, study
 
 MODELS = {

@@ -6,7 +6,7 @@ from lenskit.data import ItemList
 from lenskit.pipeline import Component, topn_pipeline
 
 import lkmnd
-from lkmnd.models.choice import choose_model
+from lkmnd.study.choice import choose_model
 from tests.helpers import study
 
 TOY = """

@@ -10,8 +10,8 @@ import pytest
 
 import lkmnd
 from lkmnd.cli import mnd
-from lkmnd.models.choice import choose_model
 from lkmnd.models.registry import MODELS
+from lkmnd.study.choice import choose_model
 from lkmnd.study.spec import Study
 from tests.helpers import CONFIGS
 

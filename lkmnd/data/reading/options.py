@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from lkmnd.settings import Settings
+from lkmnd.support.settings import Settings
 
 FILE_OPTIONS = ("item_file", "user_file", "tag_file")
 

@@ -6,7 +6,7 @@ from lenskit.training import Trainable, TrainingOptions
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from lkmnd.data.datasets import dataset_matrix
+from lkmnd.data.datasets import dataset_window
 from lkmnd.kernels import Longs
 from lkmnd.models.base import Stored
 from lkmnd.models.queries import item_numbers, scores_of
@@ -40,7 +40,7 @@ class ColdItemBlend(Stored, Trainable):
 
     def train(self, data: Dataset, options: TrainingOptions = TrainingOptions()) -> None:
         if options.retrain or not self.is_trained():
-            matrix = dataset_matrix(data, timed=False)
+            matrix = dataset_window(data, timed=False).matrix
             self.counts = np.append(matrix.item_counts, 0)
             self.items = Vocabulary(matrix.items.ids, "item", reorder=False)
 

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 from scipy.sparse import csr_array, vstack
 
 from lkmnd.data.entities import Entities
-from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.data.matrix import Pairs
+from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
@@ -73,7 +74,8 @@ class TFIDFScorer(ArrayScorer):
         textual = [name for name, values in items.attributes.items() if is_textual(values)]
         return self.config.item_attributes or textual
 
-    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
+    def fit(self, window: Window, rng: np.random.Generator) -> None:
+        matrix = window.matrix
         self._forget()
         items = matrix.items
         if not (names := self._names(items)):

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.simd import padded
 from lkmnd.kernels.threads import even_cuts, run_ranges
@@ -78,8 +79,10 @@ class BayesianFMScorer(EpochScorer):
         pairs = make_pairs(user_ids, item_ids, times)
         return self._predict(self._pair_sources(*self._pair_numbers(pairs), pairs), with_sd=True)
 
-    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
         self._require_training()
+        users = Entities(queries.user_ids)
+        time = int(queries.query_times[0])
         own, other = self._rows("user", users), self._rows("item", items)
         user_terms, item_terms = own[..., BIAS].mean(axis=1), other[..., BIAS].mean(axis=1)
         own, other = own[..., FACTORS:], other[..., FACTORS:]

@@ -5,6 +5,7 @@ import pandas as pd
 from lenskit.data import ID, ItemList, QueryInput, RecQuery
 
 from lkmnd.data.matrix import Lists, Matrix, Pairs
+from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
@@ -41,7 +42,8 @@ class HybridItemKNNScorer(ArrayScorer):
     residuals: Floats
     """Their ratings less their baselines."""
 
-    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
+    def fit(self, window: Window, rng: np.random.Generator) -> None:
+        matrix = window.matrix
         self._forget()
         config = self.config
         self.explicit = config.feedback == "explicit" or (

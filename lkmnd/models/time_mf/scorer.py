@@ -6,6 +6,7 @@ from lenskit.data import ItemList, RecQuery
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.base import Block
@@ -56,8 +57,10 @@ class TimeAwareMFScorer(BiasedSGDScorer):
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> TimeAwareMFTrainer:
         return TimeAwareMFTrainer(self, matrix, rng)
 
-    def score_grid(self, users: Entities, items: Entities, time: int) -> Block:
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
         self._require_training()
+        users = Entities(queries.user_ids)
+        time = int(queries.query_times[0])
         own, other = numbers_in(self.users, users.ids), numbers_in(self.items, items.ids)
         user_rows = self._rows_at(self.user_rows, own, time)
         item_rows = self.item_rows[other]

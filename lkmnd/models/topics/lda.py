@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.special import digamma
 
-from lkmnd.data.matrix import Matrix
+from lkmnd.data.window import Window
 from lkmnd.kernels import Floats
 from lkmnd.models.positives import positive_rows
 from lkmnd.models.topics.base import TopicScorer, topic_table
@@ -24,7 +24,8 @@ class LDAScorer(TopicScorer):
 
     config: LDAConfig
 
-    def fit(self, matrix: Matrix, rng: np.random.Generator) -> None:
+    def fit(self, window: Window, rng: np.random.Generator) -> None:
+        matrix = window.matrix
         from sklearn.decomposition import LatentDirichletAllocation
 
         self._forget()

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from lkmnd.errors import InputError, explain, unknown
 from lkmnd.models.registry import BOTH, MODELS, RANKING, Task, is_pipeline_file
-from lkmnd.plugins import load_plugin, plugins
+from lkmnd.support.plugins import load_plugin, plugins
 
 type Recommender = Component[Any] | Pipeline
 

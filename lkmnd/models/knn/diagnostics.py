@@ -11,6 +11,7 @@ from scipy.stats import skew
 
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.reading import Data, read_log
+from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 from lkmnd.models.knn.scorer import HybridItemKNNScorer
 
@@ -71,9 +72,9 @@ def diagnose_knn(
             HybridItemKNNScorer(**{**settings, "save_nbrs": k}),
             HybridItemKNNScorer(**settings),
         )
-        nearest.fit(known, rng)
+        nearest.fit(Window.of_matrix(known), rng)
         start = perf_counter()
-        model.fit(known, rng)
+        model.fit(Window.of_matrix(known), rng)
         cost = {"train_time": perf_counter() - start}
         structure.append({"similarity": name} | _structure(nearest, k) | cost)
         for count in max_nbrs:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lkmnd.analysis.findings import Findings
-from lkmnd.analysis.panel import Panel, rows_of
-from lkmnd.analysis.sentences import MOSTLY, fallback_share
-from lkmnd.data.copying import check_target, copy_rows
 from lkmnd.data.log import Log, Rows, format_date
 from lkmnd.data.reading import Data, read_events
 from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
 from lkmnd.errors import InputError
-from lkmnd.evaluation.metrics import ONE_PLUS_RANDOM
+from lkmnd.minimizing.copying import check_target, copy_rows
+from lkmnd.minimizing.evidence import choose_panel, sufficient_history
+from lkmnd.minimizing.retention import necessary_rows
 from lkmnd.results.storage import read_results
 from lkmnd.splitting.cutoffs import parse_moment
-from lkmnd.splitting.folds import end_of
-from lkmnd.splitting.lengths import BEGINNING, Length
-from lkmnd.splitting.policies import Past
+from lkmnd.splitting.lengths import Length
 
 
 @dataclass(frozen=True)
@@ -92,8 +88,8 @@ def minimize_log(
         found = (
             results if isinstance(results, Findings) else Findings(**vars(read_results(results)))
         )
-        panel = _choose(found, model, policy)
-        length, settings = _sufficient(found, panel), found.study["study"]
+        panel = choose_panel(found, model, policy)
+        length, settings = sufficient_history(found, panel), found.study["study"]
         stored = {key: settings[key] for key in ReadOptions.model_fields if key not in FILE_OPTIONS}
         log = read_events(data, reading := ReadOptions.check(stored | options)).sorted()
         if log.fingerprint() != found.study["data"]["fingerprint"]:
@@ -101,7 +97,7 @@ def minimize_log(
                 f"this is not the study's data, which was {found.study['data']['description']}. "
                 f"This is {log.describe()}. Run the study on it, or use --keep"
             )
-        rows, rule = _necessary(log, panel, length, settings)
+        rows, rule = necessary_rows(log, panel, length, settings)
 
     kept = np.zeros(log.source_size, np.bool_)
     kept[log.source_rows[rows]] = True
@@ -124,74 +120,3 @@ def _since(log: Log, start: int) -> tuple[Rows, str]:
             f"on {format_date(log.times[-1])}; count from another day with --as-of"
         )
     return slice(first, len(log)), f"the rows from {format_date(start)} on"
-
-
-def _choose(found: Findings, model: str | None, policy: str | None) -> Panel:
-    panels = found.panels
-    for option, wanted in (("model", model), ("policy", policy)):
-        names = [panel.label if option == "model" else panel.key["policy"] for panel in panels]
-        choices = list(dict.fromkeys(names))
-        if wanted is None and len(choices) == 1:
-            continue
-        if wanted not in choices:
-            problem = "has several" if wanted is None else f"has no verdict for {wanted!r}"
-            raise InputError(
-                f"the study {problem}; choose with --{option} from {', '.join(choices)}"
-            )
-        panels = [panel for panel, name in zip(panels, names, strict=True) if name == wanted]
-    return panels[0]
-
-
-def _sufficient(found: Findings, panel: Panel) -> str:
-    """The length that may be kept, if the verdict can bear the weight."""
-    verdict = rows_of(found.verdicts, panel, population="headline").iloc[0]
-    length, why = verdict["sufficient_history"], ""
-    if verdict["status"] != "saturated":
-        why = f"its headline is {verdict['status']}: {verdict['reason']}"
-    elif panel.reference != "all":
-        why = (
-            f"it was compared with {Length.parse(panel.reference).in_words()} only; add all to "
-            "--history"
-        )
-    elif panel.key["task"] == "topn" and found.study["study"]["exclude_seen"] == "all":
-        why = (
-            "--exclude-seen all filters on history that would be deleted; run it with kept or none"
-        )
-    elif verdict["metric"].startswith(ONE_PLUS_RANDOM):
-        why = (
-            f"{verdict['metric']} filters on history that would be deleted; judge by another "
-            "--metric"
-        )
-    elif (share := fallback_share(panel, length)) > MOSTLY:
-        why = f"the fallback, not the model, scored {share:.0%} of returning users' tests"
-    if why:
-        raise InputError(f"the verdict for {panel.label} does not justify deleting data: {why}")
-    return str(length)
-
-
-def _necessary(log: Log, panel: Panel, length: str, settings: dict[str, Any]) -> tuple[Rows, str]:
-    """The policy's rows, for a window as long and as large as the study's ever was."""
-    policy, seed, end = panel.key["policy"], settings["seed"], end_of(log.times)
-    studied, start, quota = log.sample_users(settings["user_sample"], seed), end, 0
-    for cell in panel.cells.query("history == @length and repeat == 0").itertuples():
-        first, last = cell.train_start.value, cell.test_start.value
-        window = studied.window(first, last)
-        count = ceil((window.stop - window.start) * len(log) / len(studied))
-        start = min(
-            start, max(end - (last - first), BEGINNING), int(log.times[max(len(log) - count, 0)])
-        )
-        if policy == "per-user":
-            quota = max(quota, Past(studied, last, seed).quota(window.start))
-    if (duration := Length.parse(length)).is_duration:
-        start = min(start, duration.before(end))
-
-    past, first, since = Past(log, end, seed), log.position(start), f"from {format_date(start)} on"
-    if policy == "per-user":
-        quota = max(quota, past.quota(first))
-        return past.latest(quota), f"each user's latest {quota:,} rows"
-    rules = {
-        "recent": f"the rows {since}",
-        "random": "a random sample",
-        "active-users": f"the users who have a row {since}",
-    }
-    return past.keep(policy, first), rules[policy]

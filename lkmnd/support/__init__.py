@@ -1,0 +1,1 @@
+"""What every package uses: settings, plug-ins and the limits of the machine."""
