@@ -84,3 +84,8 @@ def read_results(path: str | os.PathLike[str]) -> Results:
         errors=errors.read_text("utf-8") if errors.is_file() else "",
         **{name: read(file, read_csv, columns) for name, (file, columns) in _CSV_FILES.items()},
     )
+
+
+def read_measurements(path: str | os.PathLike[str]) -> Measurements:
+    """What a study measured, from its results folder."""
+    return read_results(path)
