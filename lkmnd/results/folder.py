@@ -19,7 +19,8 @@ from filelock import FileLock, Timeout
 
 from lkmnd.errors import InputError
 
-FORMAT = 1
+FORMATS = {"study.json": 2, "cutoffs.json": 1}
+"""The format that each kind of manifest is written in. Every earlier one can be read."""
 
 _WORKING_FILES = re.compile(
     r"\.lock|\.(partial|ready)/.*|cells/[0-9a-f]{32}[-.][a-z.]+|(.*/)?(\.DS_Store|Thumbs\.db)"
@@ -86,7 +87,11 @@ class Folder:
             for name in set(names) - self._listed(self.path):
                 if (self.path / name).exists():
                     raise InputError(f"{self.path / name} is in the way; move it elsewhere")
-            content = {"format": FORMAT, "written_by": "lkmnd"} | manifest | {"files": names}
+            content = (
+                {"format": FORMATS[self.manifest], "written_by": "lkmnd"}
+                | manifest
+                | {"files": names}
+            )
             text = json.dumps(content, indent=2, allow_nan=False)
             (self._partial / self.manifest).write_text(text + "\n", "utf-8")
             for name in [*names, self.manifest]:
@@ -132,6 +137,7 @@ def _manifest(file: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(content, dict) or content.get("written_by") != "lkmnd":
         return None
-    if (version := content.get("format")) != FORMAT:
+    version = content.get("format")
+    if version not in range(1, FORMATS[file.name] + 1):
         raise InputError(f"{file} is in format {version}; upgrade lkmnd to open it")
     return content if isinstance(content.get("files"), list) else None

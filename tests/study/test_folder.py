@@ -25,7 +25,7 @@ def test_results_open_as_they_were_saved(frame, tmp_path):
     assert_same_results(result, loaded)
     assert_same_results(result, loaded.judge())
     assert loaded.headlines == result.headlines
-    assert loaded.study["format"] == 1
+    assert loaded.study["format"] == 2
 
 
 def test_the_tables_have_the_documented_columns(frame, tmp_path):
@@ -94,7 +94,7 @@ def test_a_second_writer_is_turned_away(frame, tmp_path):
 def test_a_later_format_is_neither_read_nor_overwritten(frame, tmp_path):
     study(frame, output=tmp_path)
     manifest = json.loads((tmp_path / "study.json").read_text())
-    (tmp_path / "study.json").write_text(json.dumps(manifest | {"format": 2}))
+    (tmp_path / "study.json").write_text(json.dumps(manifest | {"format": 3}))
     for attempt in (lambda: lkmnd.load_results(tmp_path), lambda: study(frame, output=tmp_path)):
         with pytest.raises(lkmnd.InputError, match="upgrade lkmnd"):
             attempt()
