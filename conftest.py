@@ -1,23 +1,8 @@
-"""What the tests and the benchmarks share: the ``--benchmark`` switch and numba's cache."""
+"""What the tests and the benchmarks share: the ``--benchmark`` switch."""
 
-import hashlib
-import os
 from pathlib import Path
 
 ROOT = Path(__file__).parent
-
-
-def _cache_folder():
-    """Numba's cache misses edits to helpers in other files, so it is keyed on their source."""
-    digest = hashlib.sha256(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
-    for file in sorted((ROOT / "lkmnd").rglob("*.py")):
-        source = file.read_bytes()
-        if file.parent.name == "kernels" or b"@inline" in source:
-            digest.update(source)
-    return ROOT / ".numba-cache" / digest.hexdigest()[:16]
-
-
-os.environ["NUMBA_CACHE_DIR"] = str(_cache_folder())
 
 
 def pytest_addoption(parser):

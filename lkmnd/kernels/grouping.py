@@ -11,7 +11,8 @@ def group_rows(keys: Codes, n_keys: int) -> tuple[Longs, Codes]:
 
     Returns ``starts`` and ``order``.
     """
-    starts, order = np.zeros(n_keys + 1, np.int64), np.empty(len(keys), np.int32)
+    starts = np.zeros(n_keys + 1, np.int64)
+    order = np.empty(len(keys), np.int32)
     _counting_sort(frozen(keys, np.int32), starts, order)
     return frozen(starts, np.int64), frozen(order, np.int32)
 
@@ -36,11 +37,12 @@ def number_pairs(keys: Codes, n_keys: int, values: Codes) -> tuple[Longs, Codes,
 
     Returns where each key's pairs start, each pair's value, and each row's pair.
     """
-    keys, values = frozen(keys, np.int32), frozen(values, np.int32)
-    starts, codes = np.zeros(n_keys + 1, np.int64), np.empty(len(keys), np.int32)
-    distinct = _number_pairs(
-        keys, values, *group_rows(values, int(values.max()) + 1), starts, codes
-    )
+    keys = frozen(keys, np.int32)
+    values = frozen(values, np.int32)
+    value_starts, order = group_rows(values, int(values.max()) + 1)
+    starts = np.zeros(n_keys + 1, np.int64)
+    codes = np.empty(len(keys), np.int32)
+    distinct = _number_pairs(keys, values, value_starts, order, starts, codes)
     return frozen(starts, np.int64), frozen(distinct, np.int32), frozen(codes, np.int32)
 
 
@@ -48,12 +50,16 @@ def number_pairs(keys: Codes, n_keys: int, values: Codes) -> tuple[Longs, Codes,
 def _number_pairs(
     keys: Codes, values: Codes, value_starts: Longs, order: Codes, starts: Longs, codes: Codes
 ) -> Codes:
+    # Visit the rows by value, and number each key's distinct values from 0.
     latest = np.full(len(starts), -1, np.int32)
     for value in range(len(value_starts) - 1):
         for row in order[value_starts[value] : value_starts[value + 1]]:
             key = keys[row]
             starts[key + 1] += latest[key] != value
-            latest[key], codes[row] = value, starts[key + 1] - 1
+            latest[key] = value
+            codes[row] = starts[key + 1] - 1
+
+    # Turn the counts into offsets, and the numbers within a key into numbers among all pairs.
     for key in range(1, len(starts)):
         starts[key] += starts[key - 1]
     distinct = np.empty(starts[-1], np.int32)

@@ -13,22 +13,30 @@ def move_largest_first(keys: Longs, count: int) -> int:
 
     This is quickselect. Its partition has no branch, since none could be foreseen.
     """
-    low, high = 0, len(keys)
+    low = 0
+    high = len(keys)
     while high - low > 1:
+        # Take a random pivot out of the range.
         chosen = low + random_below(low, high, high - low)
-        pivot, keys[chosen] = keys[chosen], keys[high - 1]
+        pivot = keys[chosen]
+        keys[chosen] = keys[high - 1]
+
+        # Move the larger keys to the front. Unsigned indices spare the test for negative ones.
         split = np.uintp(low)
         for at in range(np.uintp(low), np.uintp(high - 1)):
             key = keys[at]
-            keys[at], keys[split] = keys[split], key
+            keys[at] = keys[split]
+            keys[split] = key
             split += np.uintp(key > pivot)
         keys[high - 1] = keys[split]
         keys[split] = pivot
-        if np.intp(split) == count - 1:
+
+        # Go on with the side that holds the last key wanted.
+        pivot_rank = int(np.intp(split))
+        if pivot_rank == count - 1:
             break
-        low, high = (
-            (int(np.intp(split)) + 1, high)
-            if np.intp(split) < count
-            else (low, int(np.intp(split)))
-        )
+        if pivot_rank < count:
+            low = pivot_rank + 1
+        else:
+            high = pivot_rank
     return int(keys[count - 1])

@@ -160,11 +160,13 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes, always added in the same order."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        sums, half = args[0], LANES // 2
+        sums = args[0]
+        half = LANES // 2
         while half:
             low = _shuffle(builder, sums, list(range(half)))
             high = _shuffle(builder, sums, list(range(half, 2 * half)))
-            sums, half = builder.fadd(low, high), half // 2
+            sums = builder.fadd(low, high)
+            half //= 2
         return builder.extract_element(sums, _INDEX(0))
 
     return types.float32(_vector), emit
