@@ -24,8 +24,8 @@ from lkmnd.data.matrix import Lists, Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.evaluation.window import Window
 from lkmnd.kernels import Floats
-from lkmnd.models.base import ArrayScorer, Block
-from lkmnd.models.queries import scores_of
+from lkmnd.models.scoring.base import ArrayScorer, Block
+from lkmnd.models.scoring.inputs import scores_of
 
 _RESERVED = ("rating", "timestamp", "score", "scores", "rank", "ordered", "source", "vocabulary")
 

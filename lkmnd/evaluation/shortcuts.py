@@ -19,8 +19,8 @@ from lkmnd.evaluation.routes import (
 )
 from lkmnd.evaluation.window import Window
 from lkmnd.kernels import Floats
-from lkmnd.models.base import ArrayScorer
-from lkmnd.models.queries import UNKNOWN
+from lkmnd.models.scoring.base import ArrayScorer
+from lkmnd.models.scoring.inputs import UNKNOWN
 from lkmnd.study.choice import Recommender
 
 

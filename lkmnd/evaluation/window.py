@@ -12,9 +12,9 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.tags import Tags
 from lkmnd.kernels import Codes, Floats, frozen
-from lkmnd.models.biases import Biases, damped_biases
-from lkmnd.models.queries import UNKNOWN
-from lkmnd.models.scale import mean_and_spread
+from lkmnd.models.scoring.inputs import UNKNOWN
+from lkmnd.models.training.biases import Biases, damped_biases
+from lkmnd.models.training.scale import mean_and_spread
 
 FALLBACK_DAMPING = 5.0
 

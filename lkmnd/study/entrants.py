@@ -8,8 +8,8 @@ from typing import Any
 
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError
-from lkmnd.models.base import ArrayScorer
 from lkmnd.models.registry import Task
+from lkmnd.models.scoring.base import ArrayScorer
 from lkmnd.results.tables import series_label
 from lkmnd.study.choice import Model, choose_model, components_of
 from lkmnd.study.identity import model_identity

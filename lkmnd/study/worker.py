@@ -20,8 +20,8 @@ from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.rating import RatingExam
 from lkmnd.evaluation.shortcuts import route_to
 from lkmnd.evaluation.window import Window
-from lkmnd.models.base import ArrayScorer
 from lkmnd.models.registry import Task
+from lkmnd.models.scoring.base import ArrayScorer
 from lkmnd.results.cells import CellResult
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.policies import Past

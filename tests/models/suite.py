@@ -13,7 +13,7 @@ import lkmnd
 from lkmnd import Queries
 from lkmnd.data.datasets import to_dataset
 from lkmnd.kernels.threads import use_threads
-from lkmnd.models.base import ArrayScorer
+from lkmnd.models.scoring.base import ArrayScorer
 from tests.helpers import described, error_on, fitted, held_out, matrix_of, rmse
 
 

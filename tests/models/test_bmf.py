@@ -5,7 +5,7 @@ from lenskit.data import ItemList, RecQuery
 import lkmnd
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.window import Window
-from lkmnd.models.grid import Grid
+from lkmnd.models.training.grid import Grid
 from tests.helpers import fitted, held_out, matrix_of, rmse
 from tests.models.suite import RatingSuite
 

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 import lkmnd
 from lkmnd.models.bpr import kernels
-from lkmnd.models.positives import positive_rows
+from lkmnd.models.training.positives import positive_rows
 from tests.helpers import fitted, matrix_of
 from tests.models.suite import ModelSuite
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, Vector, load, peek, prefetch, splat, store, with_lane
-from lkmnd.models.factors import dot
+from lkmnd.models.scoring.factors import dot
 
 USER_BIAS, ITEM_BIAS, FACTORS = 0, 1, 2
 MAX_ERROR = np.float32(5.0)

@@ -4,13 +4,13 @@ import numpy as np
 
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Floats
-from lkmnd.models.base import EpochScorer
 from lkmnd.models.bmf.config import BiasedSGDConfig
 from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS
 from lkmnd.models.bmf.trainer import BiasedSGDTrainer
-from lkmnd.models.factors import FactorScorer
-from lkmnd.models.queries import UNKNOWN, History
-from lkmnd.models.scale import Scale
+from lkmnd.models.scoring.factors import FactorScorer
+from lkmnd.models.scoring.inputs import UNKNOWN, History
+from lkmnd.models.training.epochs import EpochScorer
+from lkmnd.models.training.scale import Scale
 
 
 class BiasedSGDScorer(EpochScorer, FactorScorer):

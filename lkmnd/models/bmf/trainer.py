@@ -8,11 +8,11 @@ import numpy as np
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats
 from lkmnd.kernels.simd import aligned_zeros, padded
-from lkmnd.models.base import EpochTrainer
-from lkmnd.models.biases import damped_biases
 from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS, Step, descend
-from lkmnd.models.grid import Grid
-from lkmnd.models.scale import Scale
+from lkmnd.models.training.biases import damped_biases
+from lkmnd.models.training.epochs import EpochTrainer
+from lkmnd.models.training.grid import Grid
+from lkmnd.models.training.scale import Scale
 
 if TYPE_CHECKING:
     from lkmnd.models.bmf.scorer import BiasedSGDScorer

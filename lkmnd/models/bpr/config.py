@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from lkmnd.models.positives import Positives
+from lkmnd.models.training.positives import Positives
 
 
 class BPRConfig(BaseModel, extra="forbid", allow_inf_nan=False):

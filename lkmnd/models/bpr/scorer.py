@@ -5,14 +5,14 @@ from scipy.special import expit
 
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Floats
-from lkmnd.models.base import EpochScorer
 from lkmnd.models.bpr.config import BPRConfig
 from lkmnd.models.bpr.kernels import BIAS, FACTORS
 from lkmnd.models.bpr.trainer import BPRTrainer
-from lkmnd.models.factors import FactorScorer
-from lkmnd.models.positives import positive_items
-from lkmnd.models.queries import UNKNOWN, History
 from lkmnd.models.registry import RANKING
+from lkmnd.models.scoring.factors import FactorScorer
+from lkmnd.models.scoring.inputs import UNKNOWN, History
+from lkmnd.models.training.epochs import EpochScorer
+from lkmnd.models.training.positives import positive_items
 
 _FOLD_IN_PAIRS = 4096
 _FOLD_IN_STEPS = 5

@@ -10,10 +10,10 @@ from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.random import draw_seed
 from lkmnd.kernels.simd import aligned_zeros, padded
 from lkmnd.kernels.threads import run_parts
-from lkmnd.models.base import EpochTrainer
 from lkmnd.models.bpr.kernels import BIAS, FACTORS, ascend, draw_negatives, remember
-from lkmnd.models.grid import Grid
-from lkmnd.models.positives import positive_rows
+from lkmnd.models.training.epochs import EpochTrainer
+from lkmnd.models.training.grid import Grid
+from lkmnd.models.training.positives import positive_rows
 
 if TYPE_CHECKING:
     from lkmnd.models.bpr.scorer import BPRScorer

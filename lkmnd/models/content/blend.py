@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from lkmnd.data.datasets import dataset_window
 from lkmnd.kernels import Longs
-from lkmnd.models.base import Stored
-from lkmnd.models.queries import item_numbers, scores_of
 from lkmnd.models.registry import RANKING
+from lkmnd.models.saving.stored import Stored
+from lkmnd.models.scoring.inputs import item_numbers, scores_of
 
 
 class ColdItemBlendConfig(BaseModel, extra="forbid", allow_inf_nan=False):

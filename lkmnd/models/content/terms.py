@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
-from lkmnd.models.attributes import flatten
+from lkmnd.models.training.attributes import flatten
 
 
 def is_textual(values: pa.Array) -> bool:

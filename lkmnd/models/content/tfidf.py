@@ -17,12 +17,12 @@ from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.attributes import Names, attribute, listed_entities
-from lkmnd.models.base import ArrayScorer
 from lkmnd.models.content.terms import is_textual, terms_of
-from lkmnd.models.queries import UNKNOWN, numbers_in, read_history
 from lkmnd.models.registry import RANKING
-from lkmnd.models.scale import Scale
+from lkmnd.models.scoring.base import ArrayScorer
+from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in, read_history
+from lkmnd.models.training.attributes import Names, attribute, listed_entities
+from lkmnd.models.training.scale import Scale
 
 _NO_TEXT = "the items have no text, so tfidf can score none of them"
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from lkmnd.models.attributes import Names
+from lkmnd.models.training.attributes import Names
 
 
 class BayesianFMConfig(BaseModel, extra="forbid", allow_inf_nan=False):

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from lkmnd.data.entities import Entities
 from lkmnd.kernels import Floats
 from lkmnd.kernels.simd import aligned_zeros
-from lkmnd.models.attributes import indicators
 from lkmnd.models.fm.kernels import lane_moments
+from lkmnd.models.training.attributes import indicators
 
 if TYPE_CHECKING:
     from lkmnd.models.fm.fields import Field

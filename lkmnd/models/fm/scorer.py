@@ -16,14 +16,13 @@ from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.simd import padded
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.attributes import listed_entities
-from lkmnd.models.base import Block, EpochScorer
-from lkmnd.models.factors import product_grid
 from lkmnd.models.fm.config import BayesianFMConfig
 from lkmnd.models.fm.kernels import BIAS, FACTORS, Partner, predict
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.fm.trainer import BayesianFMTrainer
-from lkmnd.models.queries import (
+from lkmnd.models.scoring.base import Block
+from lkmnd.models.scoring.factors import product_grid
+from lkmnd.models.scoring.inputs import (
     UNKNOWN,
     History,
     listed_times,
@@ -31,7 +30,9 @@ from lkmnd.models.queries import (
     numbers_in,
     read_history,
 )
-from lkmnd.models.scale import Scale
+from lkmnd.models.training.attributes import listed_entities
+from lkmnd.models.training.epochs import EpochScorer
+from lkmnd.models.training.scale import Scale
 
 
 class _Source(NamedTuple):

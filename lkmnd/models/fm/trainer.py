@@ -13,11 +13,11 @@ from lkmnd.errors import InputError
 from lkmnd.kernels import Floats, frozen
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.threads import run_parts
-from lkmnd.models.attributes import attribute, distinct_values, indicators
-from lkmnd.models.base import EpochTrainer
 from lkmnd.models.fm.fields import Field, draw_precision
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
-from lkmnd.models.scale import Scale
+from lkmnd.models.training.attributes import attribute, distinct_values, indicators
+from lkmnd.models.training.epochs import EpochTrainer
+from lkmnd.models.training.scale import Scale
 
 if TYPE_CHECKING:
     from lkmnd.models.fm.scorer import BayesianFMScorer

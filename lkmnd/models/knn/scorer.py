@@ -9,14 +9,14 @@ from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
-from lkmnd.models.base import ArrayScorer
-from lkmnd.models.biases import damped_biases
 from lkmnd.models.knn.config import HybridItemKNNConfig
 from lkmnd.models.knn.kernels import Vote, predict
 from lkmnd.models.knn.pairs import STRUCTURES, Formula
 from lkmnd.models.knn.similarity import Neighbours, find_neighbours
-from lkmnd.models.queries import UNKNOWN, item_numbers, read_history
-from lkmnd.models.scale import mean_and_spread
+from lkmnd.models.scoring.base import ArrayScorer
+from lkmnd.models.scoring.inputs import UNKNOWN, item_numbers, read_history
+from lkmnd.models.training.biases import damped_biases
+from lkmnd.models.training.scale import mean_and_spread
 
 
 class HybridItemKNNScorer(ArrayScorer):

@@ -9,11 +9,11 @@ from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.base import Block
 from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS
 from lkmnd.models.bmf.scorer import BiasedSGDScorer
-from lkmnd.models.factors import predict, product_grid
-from lkmnd.models.queries import NO_TIME, listed_times, numbers_in
+from lkmnd.models.scoring.base import Block
+from lkmnd.models.scoring.factors import predict, product_grid
+from lkmnd.models.scoring.inputs import NO_TIME, listed_times, numbers_in
 from lkmnd.models.time_mf.config import TimeAwareMFConfig
 from lkmnd.models.time_mf.kernels import Clock, Timeline, item_terms, user_terms
 from lkmnd.models.time_mf.trainer import TimeAwareMFTrainer

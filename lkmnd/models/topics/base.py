@@ -6,11 +6,11 @@ import numpy as np
 
 from lkmnd.kernels import Floats, frozen
 from lkmnd.kernels.simd import aligned_zeros, padded
-from lkmnd.models.factors import FactorScorer
-from lkmnd.models.positives import positive_items
-from lkmnd.models.queries import UNKNOWN, History
 from lkmnd.models.registry import RANKING
+from lkmnd.models.scoring.factors import FactorScorer
+from lkmnd.models.scoring.inputs import UNKNOWN, History
 from lkmnd.models.topics.kernels import expected_counts
+from lkmnd.models.training.positives import positive_items
 
 FLOOR = np.float32(1e-15)
 """The least probability, so that no product of two is subnormal, which is slow."""

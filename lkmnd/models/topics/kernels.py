@@ -6,7 +6,7 @@ import numpy as np
 
 from lkmnd.kernels import Codes, Floats, Longs, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store
-from lkmnd.models.factors import dot
+from lkmnd.models.scoring.factors import dot
 
 _AHEAD = 16
 

@@ -6,9 +6,9 @@ from scipy.special import digamma
 
 from lkmnd.data.window import Window
 from lkmnd.kernels import Floats
-from lkmnd.models.positives import positive_rows
 from lkmnd.models.topics.base import TopicScorer, topic_table
 from lkmnd.models.topics.config import LDAConfig
+from lkmnd.models.training.positives import positive_rows
 
 _USER_STEPS = 20
 """The most variational updates of a user in one pass."""

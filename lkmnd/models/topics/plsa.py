@@ -9,11 +9,11 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.simd import aligned_zeros
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
-from lkmnd.models.base import EpochScorer, EpochTrainer
-from lkmnd.models.positives import positive_rows
 from lkmnd.models.topics.base import FLOOR, TopicScorer, topic_table
 from lkmnd.models.topics.config import PLSAConfig
 from lkmnd.models.topics.kernels import expected_counts
+from lkmnd.models.training.epochs import EpochScorer, EpochTrainer
+from lkmnd.models.training.positives import positive_rows
 
 
 class PLSAScorer(EpochScorer, TopicScorer):

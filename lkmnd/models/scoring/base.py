@@ -2,13 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import psutil
 from lenskit.data import Dataset, ItemList, QueryInput, RecQuery, Vocabulary
-from lenskit.pipeline import Component
-from lenskit.training import ModelTrainer, Trainable, TrainingOptions, UsesTrainer
+from lenskit.training import Trainable, TrainingOptions, UsesTrainer
 from numpy.typing import ArrayLike
 
 from lkmnd.data.datasets import dataset_window
@@ -19,28 +17,11 @@ from lkmnd.data.window import Window
 from lkmnd.errors import InputError, ModelError
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.simd import padded
-from lkmnd.kernels.threads import thread_count, use_threads
-from lkmnd.models.queries import UNKNOWN, item_numbers, make_pairs, numbers_in
-
-MODEL_FORMAT = 1
-"""The version of the state that a pickled component holds."""
-
+from lkmnd.models.saving.stored import Stored
+from lkmnd.models.scoring.inputs import UNKNOWN, item_numbers, make_pairs, numbers_in
 
 type Block = Callable[[int, int], Floats]
 """From a range of users to their scores, a row for each user and a column for each item."""
-
-
-class Stored(Component[ItemList]):
-    """A component whose pickled state has a version."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"config": self.dump_config(), "format": MODEL_FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("format")) > MODEL_FORMAT:
-            raise InputError(f"this model was saved in format {version}; upgrade lkmnd to load it")
-        vars(self).update(state, config=self.validate_config(state["config"]))
 
 
 class ArrayScorer(Stored, Trainable):
@@ -159,76 +140,3 @@ class ArrayScorer(Stored, Trainable):
         users = numbers_in(self.users, pairs.users.ids)[pairs.user_codes]
         items = numbers_in(self.items, pairs.items.ids)[pairs.item_codes]
         return frozen(users, np.int32), frozen(items, np.int32)
-
-
-class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
-    """
-    A model that is trained in epochs.
-
-    It can score after each epoch, as ``lenskit tune`` requires.
-    """
-
-    @abstractmethod
-    def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
-        """Set up the learned state and return what improves it."""
-
-    def create_trainer(self, data: Dataset, options: TrainingOptions) -> ModelTrainer:
-        window = dataset_window(data, timed=self.uses_time)
-        return self._start(window.matrix, options.random_generator())
-
-    def fit(self, window: Window, rng: np.random.Generator) -> None:
-        trainer = self._start(window.matrix, rng)
-        for _ in range(self.config.epochs):
-            trainer.train_epoch()
-            self.trained_epochs += 1
-        trainer.finalize()
-
-    def is_trained(self) -> bool:
-        return ArrayScorer.is_trained(self)
-
-    def _start(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
-        self._forget()
-        self.check_data(matrix.users, matrix.items)
-        trainer = self._trainer(matrix, rng)
-        self._adopt(matrix)
-        return trainer
-
-
-class EpochTrainer(ModelTrainer):
-    """Runs epochs, and stops training that diverges before it can give a score."""
-
-    remedy: str
-    """What the user should change if training diverges."""
-    limit = 2.0
-    """The training error that counts as divergence."""
-
-    def __init__(self, scorer: EpochScorer) -> None:
-        self._scorer = scorer
-        self._threads = thread_count()
-        self._epoch = 0
-
-    @abstractmethod
-    def _run_epoch(self) -> float:
-        """Update the scorer, and return its training error, which is 1 for a model that guesses."""
-
-    @abstractmethod
-    def _parameters(self) -> list[Floats]:
-        """The arrays that training changes."""
-
-    def train_epoch(self) -> dict[str, float]:
-        with use_threads(self._threads):
-            error = self._run_epoch()
-        self._epoch += 1
-        self._check(error)
-        return {"relative_error": error}
-
-    def finalize(self) -> None:
-        # An epoch's error is measured before each update, so it cannot vouch for the last ones.
-        for values in self._parameters():
-            self._check(float(max(values.max(initial=0), -values.min(initial=0))) / 1000)
-
-    def _check(self, error: float) -> None:
-        if not error < self.limit:  # also true of NaN
-            self._scorer._forget()
-            name = type(self._scorer).__name__
-            raise ModelError(f"{name} diverged in epoch {self._epoch}: {self.remedy}")

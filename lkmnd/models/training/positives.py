@@ -7,7 +7,7 @@ import numpy as np
 
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, frozen
-from lkmnd.models.queries import History
+from lkmnd.models.scoring.inputs import History
 
 type Positives = Literal["above-mean", "all"] | float
 """Ratings above the user's mean, every row, or ratings of at least a threshold."""

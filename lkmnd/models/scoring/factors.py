@@ -12,8 +12,8 @@ from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, frozen, inline, kernel
 from lkmnd.kernels.simd import LANES, aligned_zeros, load, padded, total
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.base import ArrayScorer, Block
-from lkmnd.models.queries import UNKNOWN, History, numbers_in, read_history
+from lkmnd.models.scoring.base import ArrayScorer, Block
+from lkmnd.models.scoring.inputs import UNKNOWN, History, numbers_in, read_history
 
 
 class FactorScorer(ArrayScorer):

@@ -1,0 +1,1 @@
+"""Saving a trained model, and loading one of any format."""

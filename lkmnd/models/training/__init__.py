@@ -1,0 +1,1 @@
+"""What models share to learn: epochs, parallel SGD, positives, rating scales, attributes."""
