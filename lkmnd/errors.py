@@ -27,11 +27,16 @@ class IncompleteStudyError(ModelError):
         super().__init__(message)
         self.result = result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would call the class with the message alone."""
+        return type(self), (str(self), self.result), vars(self)
+
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that a name is unknown, with the nearest known one or else all of them."""
     names = sorted(known)
-    if near := get_close_matches(str(name), names, n=1):
+    near = get_close_matches(str(name), names, n=1)
+    if near:
         return f"unknown {kind} {name!r}; did you mean {near[0]!r}?"
     return f"unknown {kind} {name!r}; choose from {', '.join(names) or 'none'}"
 

@@ -48,18 +48,26 @@ def history_curve(
         folder.check()
 
     # These import LensKit, which takes seconds, so a mistake above is reported first.
+    from lkmnd.study.collect import collect
     from lkmnd.study.plan import Plan
-    from lkmnd.study.progress import Display
-    from lkmnd.study.run import run_plan
+    from lkmnd.study.progress import Progress
+    from lkmnd.study.run import run_jobs
+    from lkmnd.study.worker import Worker
 
-    display = Display(shown=progress)
-    with display.announcing_compilation():
+    reporter = Progress(shown=progress)
+    with reporter.announcing_compilation():
         plan = Plan(study)
         for line in filter(None, (plan.log.describe(), plan.design.description, *plan.notes)):
-            display.note(line)
+            reporter.note(line)
         with nullcontext() if folder is None else folder.locked():
             store = CellStore(None if folder is None else folder.path / "cells")
-            result = StudyResult(**vars(conclude(run_plan(plan, store, display), plan.study)))
+            worker = Worker.of(plan)
+            finished, failures = run_jobs(
+                worker, plan.jobs(), store, reporter, cores=study.jobs, ray=study.ray
+            )
+            result = StudyResult(
+                **vars(conclude(collect(plan, worker, finished, failures), plan.study))
+            )
             if folder is not None:
                 write_folder(result, folder)
     if result.errors:
@@ -91,6 +99,6 @@ def plan_study(
     from lkmnd.study.worker import Worker
 
     plan, store = Plan(study), CellStore(None if output is None else Path(output, "cells"))
-    Worker.of(plan).rehearse(set(range(len(plan.entrants))))
+    Worker.of(plan).warm_up(set(range(len(plan.entrants))))
     stored = [bool(store.get(cell.job.key, with_outputs=study.save_outputs)) for cell in plan.cells]
     return cell_table(plan, plan.cells).assign(stored=stored)

@@ -18,14 +18,16 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from lkmnd.support.limits import cpu_limit
+
 _limit: ContextVar[int | None] = ContextVar("lkmnd_threads", default=None)
 
 
 def thread_count() -> int:
-    """The limit set by :func:`use_threads`, or else LensKit's (``LK_NUM_THREADS``)."""
+    """The limit set by :func:`use_threads`, or else LensKit's, within a container's quota."""
     from lenskit.parallel import get_parallel_config
 
-    return _limit.get() or get_parallel_config().num_threads
+    return _limit.get() or min(get_parallel_config().num_threads, cpu_limit())
 
 
 @contextmanager
@@ -69,7 +71,8 @@ def run_parts[T](work: Callable[[int], T], n_parts: int) -> list[T]:
                 return
             results[part] = work(part)
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(thread_count(), n_parts) - 1)]
+    n_helpers = min(thread_count(), n_parts) - 1
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(n_helpers)]
     try:
         drain()
     finally:

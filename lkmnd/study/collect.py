@@ -12,8 +12,9 @@ from lkmnd.errors import ModelError
 from lkmnd.results.cells import CellResult
 from lkmnd.results.tables import CELL_KEYS, SUMMARY_COLUMNS, TIME_COLUMNS, Measurements
 from lkmnd.study.identity import versions
+from lkmnd.study.outcomes import Failure
 from lkmnd.study.plan import Cell, Plan
-from lkmnd.study.worker import Failure, Worker
+from lkmnd.study.worker import Worker
 
 
 def collect(
@@ -22,7 +23,7 @@ def collect(
     """The measurements of the models that finished every cell."""
     by_identity = {plan.entrants[number].identity: why for number, why in failures.items()}
     failed = {e.label: by_identity[e.identity] for e in plan.entrants if e.identity in by_identity}
-    cells = [cell for cell in plan.cells if plan.entrants[cell.job.entrant].label not in failed]
+    cells = [cell for cell in plan.cells if plan.entrants[cell.job.model].label not in failed]
     problems = "\n".join(f"{label} failed: {failure.message}" for label, failure in failed.items())
     if not cells:
         raise ModelError(problems)
@@ -49,7 +50,7 @@ def cell_table(plan: Plan, cells: list[Cell]) -> pd.DataFrame:
 
 
 def _row(plan: Plan, cell: Cell) -> dict[str, Any]:
-    entrant, fold = plan.entrants[cell.job.entrant], plan.folds[cell.fold]
+    entrant, fold = plan.entrants[cell.job.model], plan.folds[cell.fold]
     return {
         "model": entrant.model.name,
         "variant": entrant.model.variant,
@@ -84,9 +85,9 @@ def _outputs(
 ) -> dict[str, pa.Table | Path]:
     outputs = {}
     for cell, result in zip(cells, results, strict=True):
-        task, job = plan.entrants[cell.job.entrant].task, cell.job
+        task, job = plan.entrants[cell.job.model].task, cell.job
         name = f"{cell.policy}-fold{cell.fold}-history{cell.history}-repeat{job.repeat}"
-        outputs[f"{_output_folder(plan, job.entrant)}/{name}.parquet"] = result.outputs
+        outputs[f"{_output_folder(plan, job.model)}/{name}.parquet"] = result.outputs
         if (truth := f"outputs/test-{task}-fold{cell.fold}.parquet") not in outputs:
             outputs[truth] = worker.exam(plan.folds[cell.fold], task).test.test_lists()
     return outputs

@@ -18,9 +18,22 @@ import lkmnd
 from lkmnd.data.log import Log
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.study.choice import Model, components_of
+from lkmnd.study.sources import changed_since_start, definition_identity, file_hash
 
-_LIBRARIES = "lenskit numba numpy pandas pyarrow scikit-learn scipy torch".split()
-_MEASURING_CODE = ("data", "evaluation", "kernels", "models", "splitting", "study")
+_LIBRARIES = (
+    "duckdb",
+    "lenskit",
+    "numba",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "scikit-learn",
+    "scipy",
+    "torch",
+)
+_AFTER_MEASURING = ("analysis", "cli", "minimizing", "report")
+"""The packages that no measurement depends on. All other code counts as measuring."""
+_PROCESS_TOKEN = uuid4().hex
 
 
 def digest(*parts: Any) -> str:
@@ -35,12 +48,23 @@ def versions() -> dict[str, str]:
     return own | {name: version(name) for name in _LIBRARIES}
 
 
-@cache
-def code_identity() -> str:
-    """The releases, and lkmnd's own source, which may be edited between releases."""
+def measuring_code() -> list[Path]:
+    """The source files of lkmnd that a measurement may depend on."""
     root = Path(lkmnd.__file__).parent
-    files = sorted(file for part in _MEASURING_CODE for file in (root / part).rglob("*.py"))
-    return digest(versions(), [_file_hash(file) for file in files])
+    files = sorted(root.rglob("*.py"))
+    return [file for file in files if file.relative_to(root).parts[0] not in _AFTER_MEASURING]
+
+
+@cache
+def installed_code() -> str:
+    """A hash of the releases, and of lkmnd's own source, which may be edited between releases."""
+    return digest(versions(), [file_hash(file) for file in measuring_code()])
+
+
+def code_identity() -> str:
+    """:func:`installed_code`, or a token of this process if it may be running other code."""
+    is_edited = any(map(changed_since_start, measuring_code()))
+    return _PROCESS_TOKEN if is_edited else installed_code()
 
 
 def attribute_identity(log: Log) -> str:
@@ -50,16 +74,15 @@ def attribute_identity(log: Log) -> str:
         found.update(json.dumps(list(entities.attributes)).encode())
         for values in entities.attributes.values():
             found.update(pa.record_batch([values], ["values"]).serialize())
-    if (tags := log.tags) is not None:
-        found.update(
-            pa.record_batch([tags.item_ids, tags.texts, tags.times], list("abc")).serialize()
-        )
+    if log.tags is not None:
+        tags = {"item": log.tags.item_ids, "text": log.tags.texts, "time": log.tags.times}
+        found.update(pa.record_batch(tags).serialize())
     return found.hexdigest()
 
 
 def model_identity(model: Model) -> str:
     """A model's configuration and source; a new token if these do not say all about it."""
-    sources = [_source_identity(component) for component in components_of(model.fresh()).values()]
+    sources = [source_identity(component) for component in components_of(model.fresh()).values()]
     return uuid4().hex if None in sources else digest(model.configuration(), sources)
 
 
@@ -70,32 +93,39 @@ def metric_identity(metrics: RankingMetrics) -> list[Any]:
     return [metrics.length, sorted(metrics.own), sorted(tokens)]
 
 
-def _source_identity(component: Any) -> list[str] | None:
+def source_identity(component: Any) -> list[str] | None:
+    """
+    Hashes of the files that define a component, a function or a plain class.
+
+    ``None`` if something else may decide what it does: a closure, an object's own attributes, or
+    code without a file.
+    """
     if inspect.isfunction(component):
         if component.__closure__:
             return None
         definitions: Any = [component]
+    elif inspect.isclass(component):
+        definitions = component.__mro__
     elif isinstance(component, Component):
         definitions = type(component).__mro__
-        is_known = type(component).__module__.split(".")[0] in ("lkmnd", "lenskit")
-        if not is_known and (vars(component).keys() - {"config"} or _is_local(type(component))):
+        if not _is_released(type(component)) and vars(component).keys() - {"config"}:
             return None
     else:
         return None
-    try:
-        return [
-            _file_hash(Path(inspect.getfile(definition)))
-            for definition in definitions
-            if definition.__module__.split(".")[0]
-            not in ("lkmnd", "lenskit", *sys.stdlib_module_names)
-        ]
-    except (OSError, TypeError):  # defined in a notebook or at the prompt
-        return None
+
+    hashes = []
+    for definition in definitions:
+        if _is_released(definition):
+            continue
+        identity = definition_identity(definition)
+        is_local_class = inspect.isclass(definition) and "<locals>" in definition.__qualname__
+        if identity is None or is_local_class:
+            return None
+        hashes.append(identity)
+    return hashes
 
 
-def _is_local(kind: type) -> bool:
-    return "<locals>" in kind.__qualname__
-
-
-def _file_hash(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+def _is_released(definition: Any) -> bool:
+    """Whether :func:`code_identity` already covers a class or function."""
+    package = definition.__module__.partition(".")[0]
+    return package in ("lkmnd", "lenskit") or package in sys.stdlib_module_names

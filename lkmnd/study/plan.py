@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
-from lkmnd.data.log import Log
+from lkmnd.data.log import Log, format_date
 from lkmnd.data.reading import read_events
 from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import RATING_METRICS
@@ -38,9 +38,20 @@ class Job:
     """One training. Cells that would train one model on the same rows share a job."""
 
     key: str
-    entrant: int
+    model: int
     rows: Selection
     repeat: int
+
+    @property
+    def cost(self) -> int:
+        return self.rows.size
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key,)
+
+    def describe(self) -> str:
+        return f"the {self.rows.size:,} rows before {format_date(self.rows.fold.test_start)}"
 
 
 @dataclass(frozen=True)

@@ -5,31 +5,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import rich.progress
 from numba.core import event
-from rich import progress
 from rich.console import Console
+from rich.table import Column
 
-_LOG_SECONDS = 30
+_SECONDS_BETWEEN_LINES = 30
 
 
-class Display:
+class Progress:
     """A progress bar on a terminal or in a notebook, and an occasional line anywhere else."""
 
     def __init__(self, *, shown: bool) -> None:
         self.console = Console(
             stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False
         )
-        self._live = self.console.is_terminal or self.console.is_jupyter
-        self._bar = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeRemainingColumn(),
-            progress.TextColumn("left"),
+        self._is_live = self.console.is_terminal or self.console.is_jupyter
+        self._bar = rich.progress.Progress(
+            rich.progress.TextColumn(
+                "{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=50)
+            ),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            rich.progress.TimeRemainingColumn(),
+            rich.progress.TextColumn("left"),
             console=self.console,
             transient=True,
             speed_estimate_period=24 * 3600,
-            disable=not (shown and self._live),
+            disable=not (shown and self._is_live),
         )
 
     def note(self, text: str) -> None:
@@ -39,35 +42,48 @@ class Display:
     @contextmanager
     def announcing_compilation(self) -> Iterator[None]:
         """Say why the first run on a machine is slow, if it is."""
-        with event.install_listener("numba:compile", _Announcer(self)):
+        with event.install_listener("numba:compile", _CompileListener(self)):
             yield
 
     @contextmanager
     def running(self, n_jobs: int, total_cost: int) -> Iterator[None]:
         """Show the bar. Time remaining is estimated from the cost of the finished jobs."""
-        self._done, self._n_jobs, self._logged = 0, n_jobs, time.monotonic()
+        self._n_jobs = n_jobs
+        self._n_done = 0
+        self._last_line = time.monotonic()
         self._task = self._bar.add_task(f"0 of {n_jobs} trainings", total=total_cost)
-        with self._bar:
-            yield
+        try:
+            with self._bar:
+                yield
+        finally:
+            self._bar.remove_task(self._task)
+
+    def show_model(self, label: str) -> None:
+        """Name the model whose job is starting."""
+        status = f"{self._n_done} of {self._n_jobs} trainings, running {label}"
+        self._bar.update(self._task, description=status)
+        if not self._is_live and time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            seconds = self._bar.tasks[-1].time_remaining
+            self.note(f"{status}, about {seconds / 60:.1f} minutes left" if seconds else status)
 
     def advance(self, cost: int) -> None:
         """Count a finished job."""
-        self._done += 1
-        status = f"{self._done} of {self._n_jobs} trainings"
-        self._bar.update(self._task, advance=cost, description=status)
-        if not self._live and time.monotonic() > self._logged + _LOG_SECONDS:
-            self._logged, left = time.monotonic(), self._bar.tasks[-1].time_remaining
-            self.note(f"{status}, about {left / 60:.1f} minutes left" if left else status)
+        self._n_done += 1
+        self._bar.advance(self._task, cost)
 
 
-class _Announcer(event.Listener):
-    def __init__(self, display: Display) -> None:
-        self._display: Display | None = display
+class _CompileListener(event.Listener):
+    """Speaks at the first compilation only."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._has_spoken = False
 
     def on_start(self, _: Any) -> None:
-        display, self._display = self._display, None
-        if display is not None:
-            display.note("Compiling kernels for this machine; later runs reuse them.")
+        if not self._has_spoken:
+            self._has_spoken = True
+            self._progress.note("Compiling kernels for this machine; later runs reuse them.")
 
     def on_end(self, _: Any) -> None:
         pass

@@ -1,84 +1,117 @@
-"""Running a plan's jobs, or finding them already stored."""
+"""The scheduling loop: running jobs on the executors, or finding them already stored."""
 
-from collections import Counter
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+
+from lenskit.logging import get_logger
 
 from lkmnd.kernels.threads import thread_count
 from lkmnd.results.cells import CellResult, CellStore
-from lkmnd.results.tables import Measurements
-from lkmnd.study import cluster, processes
-from lkmnd.study.collect import collect
-from lkmnd.study.hosting import limited_to
-from lkmnd.study.plan import Job, Plan
-from lkmnd.study.progress import Display
-from lkmnd.study.worker import Failure, Outcomes, Worker
+from lkmnd.study.executors import EXECUTORS
+from lkmnd.study.executors.base import Executor, Job, RunContext, Worker
+from lkmnd.study.executors.hosting import limited_to
+from lkmnd.study.outcomes import Failure, Outcome
+from lkmnd.study.progress import Progress
 
-WORTH_PROCESSES = 20.0
-"""Processes are slow to start, so a model needs this many seconds of work left to get them."""
-_IDLE = 0.65
-"""A model that uses less than this share of the cores leaves room for other cells."""
+_log = get_logger(__name__)
 
 
-def run_plan(plan: Plan, store: CellStore, display: Display) -> Measurements:
-    """Measure every cell. A model that fails is left out, and does not stop the others."""
-    study, jobs = plan.study, plan.jobs()
-    stored = {job.key: store.get(job.key, with_outputs=study.save_outputs) for job in jobs}
-    finished: dict[str, CellResult] = {key: found for key, found in stored.items() if found}
-    waiting = [job for job in jobs if job.key not in finished]
-    if finished:
-        display.note(f"Reusing {len(finished)} of {len(jobs)} trainings from an earlier run.")
+def run_jobs(
+    worker: Worker,
+    jobs: Sequence[Job],
+    store: CellStore,
+    progress: Progress,
+    *,
+    cores: int | None = None,
+    ray: str | bool | None = None,
+) -> tuple[dict[str, CellResult], dict[int, Failure]]:
+    """
+    Run each job whose cells are not all stored. A model that fails does not stop the others.
 
-    worker, failures = Worker.of(plan), dict[int, Failure]()
-    cores = study.jobs or thread_count()
-    with limited_to(cores):
-        worker.rehearse({job.entrant for job in waiting})
-        if study.ray and waiting:
-            outcomes = cluster.run_on_ray(worker, waiting, failures, study.ray, study.jobs)
+    Args:
+        worker: What runs a job, in this process or as a copy in another.
+        jobs: In the order that suits the worker best.
+        store: Where each cell is looked for, and put as soon as it is finished.
+        progress: Where to report.
+        cores: How many to use. By default LensKit's number, or on Ray the whole cluster.
+        ray: The address of a Ray cluster, or ``True`` for a private one.
+
+    Returns:
+        The results by their cells' keys, and the first failure of each model by its number.
+    """
+    scheduler = _Scheduler(store, progress)
+    waiting = [job for job in jobs if not scheduler.reuse(job, with_outputs=worker.save_outputs)]
+    if len(waiting) < len(jobs):
+        n_reused = len(jobs) - len(waiting)
+        progress.note(f"Reusing {n_reused} of {len(jobs)} trainings from an earlier run.")
+
+    context = RunContext(worker, store, cores=cores or thread_count(), limit=cores, ray=ray)
+    models = {job.model for job in waiting}
+    with limited_to(context.cores):
+        worker.warm_up(models)
+        with progress.running(len(waiting), total_cost=sum(job.cost for job in waiting)):
+            for create_executor in EXECUTORS:
+                with closing(create_executor(context, waiting)) as executor:
+                    waiting = scheduler.run_on(executor)
+
+    for model in models - scheduler.failures.keys():
+        store.unmark_running(worker.label(model))
+    return scheduler.results, scheduler.failures
+
+
+class _Scheduler:
+    """Keeps an executor busy, and records what comes back."""
+
+    def __init__(self, store: CellStore, progress: Progress) -> None:
+        self.store = store
+        self.progress = progress
+        self.results: dict[str, CellResult] = {}
+        self.failures: dict[int, Failure] = {}
+
+    def reuse(self, job: Job, *, with_outputs: bool) -> bool:
+        """Take a job's results from the store, if it has all of them."""
+        stored = {}
+        for key in job.keys:
+            result = self.store.get(key, with_outputs=with_outputs)
+            if result is None:
+                return False
+            stored[key] = result
+        self.results |= stored
+        return True
+
+    def run_on(self, executor: Executor) -> list[Job]:
+        """Run an executor's jobs, and return those that it leaves to the next one."""
+        waiting = deque(executor.jobs)
+        running: dict[Future[Outcome], Job] = {}
+        left_over = []
+        while waiting or running:
+            while waiting and (not running or len(running) < executor.capacity()):
+                job = waiting.popleft()
+                if job.model in self.failures:
+                    self.progress.advance(job.cost)
+                elif executor.accepts(job):
+                    self.progress.show_model(executor.worker.label(job.model))
+                    running[executor.submit(job)] = job
+                else:
+                    left_over.append(job)
+
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                job = running.pop(future)
+                outcome = executor.outcome(job, future)
+                if outcome is None:
+                    left_over.append(job)
+                else:
+                    self._record(job, outcome)
+        return left_over
+
+    def _record(self, job: Job, outcome: Outcome) -> None:
+        if isinstance(outcome, Failure):
+            _log.info("job failed", job=job.describe(), cause=outcome.summary)
+            self.failures.setdefault(job.model, outcome)
         else:
-            outcomes = _run_here(worker, waiting, failures, cores)
-        with (
-            closing(outcomes),
-            display.running(len(waiting), sum(job.rows.size for job in waiting)),
-        ):
-            for job, outcome in outcomes:
-                if isinstance(outcome, Failure):
-                    failures.setdefault(job.entrant, outcome)
-                elif outcome is not None:
-                    finished[job.key] = store.put(job.key, outcome)
-                display.advance(job.rows.size)
-    return collect(plan, worker, finished, failures)
-
-
-def _run_here(
-    worker: Worker, jobs: list[Job], failures: dict[int, Failure], cores: int
-) -> Outcomes:
-    """
-    Run cells one at a time, each on all cores.
-
-    A slow model that leaves cores idle has its other cells put off, to run side by side.
-    """
-    left, later, peak = Counter(job.entrant for job in jobs), list[Job](), 0.0
-    serial: dict[int, bool] = {}
-    for job in jobs:
-        if serial.get(job.entrant):
-            later.append(job)
-            continue
-        outcome = None if job.entrant in failures else worker.run(job)
-        yield job, outcome
-        if isinstance(outcome, CellResult) and job.entrant not in serial:
-            costs = outcome.summary
-            wall, cpu = (
-                costs[f"train_{name}"] + costs[f"infer_{name}"] for name in ("time", "cpu")
-            )
-            peak, slow = (
-                max(peak, costs["train_mem"]),
-                wall * (left[job.entrant] - 1) > WORTH_PROCESSES,
-            )
-            serial[job.entrant] = (
-                slow
-                and cpu < _IDLE * cores * wall
-                and processes.room_for(peak, cores) > 1
-                and worker.can_send(job.entrant)
-            )
-    if later:
-        yield from processes.run_in_processes(worker, later, failures, cores, peak)
+            _log.debug("job finished", job=job.describe())
+            for key, result in outcome.items():
+                self.results[key] = self.store.put(key, result)
+        self.progress.advance(job.cost)

@@ -1,7 +1,5 @@
 """Running jobs: train once, measure once."""
 
-import traceback
-from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +11,7 @@ from seedbank import derive_seed
 
 from lkmnd.data.log import Log
 from lkmnd.data.matrix import Matrix
-from lkmnd.errors import InputError, LkmndError, ModelError
+from lkmnd.errors import InputError, ModelError
 from lkmnd.evaluation.exam import Exam
 from lkmnd.evaluation.ranking import RankingExam
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
@@ -27,25 +25,11 @@ from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.policies import Past
 from lkmnd.study.entrants import Entrant
 from lkmnd.study.meter import Meter
+from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.study.plan import Job, Plan, Selection
 from lkmnd.study.spec import Study
 
 _REHEARSAL_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why a job did not finish."""
-
-    message: str
-    summary: str
-    """The message if it is lkmnd's own, and otherwise only its kind: it might quote a user id."""
-    traceback: str
-
-
-type Outcome = CellResult | Failure
-type Outcomes = Generator[tuple[Job, Outcome | None]]
-"""Each job as it ends. A job of a model that has failed is skipped, and has no outcome."""
 
 
 @dataclass(eq=False)
@@ -67,10 +51,17 @@ class Worker:
     def of(cls, plan: Plan) -> Self:
         return cls(plan.log, plan.study, dict(enumerate(plan.entrants)), plan.metrics)
 
-    def parcel(self, numbers: set[int]) -> Self:
+    def for_models(self, numbers: set[int]) -> Self:
         """A worker for some of the models, to be sent to another process."""
         study = self.study.model_copy(update={"data": None, "models": None, "split": None})
         return replace(self, study=study, entrants={n: self.entrants[n] for n in numbers})
+
+    @property
+    def save_outputs(self) -> bool:
+        return self.study.save_outputs
+
+    def label(self, number: int) -> str:
+        return self.entrants[number].label
 
     def can_send(self, number: int) -> bool:
         """Whether a model can be sent to another process."""
@@ -80,7 +71,7 @@ class Worker:
             return False
         return True
 
-    def rehearse(self, numbers: set[int]) -> None:
+    def warm_up(self, numbers: set[int]) -> None:
         """
         Train some of lkmnd's models on a few rows.
 
@@ -105,12 +96,9 @@ class Worker:
     def run(self, job: Job) -> Outcome:
         """A job's result. It depends on the job alone, not on what ran before."""
         try:
-            return self._run(job)
-        except LkmndError as error:
-            return Failure(str(error), str(error), traceback.format_exc())
+            return {job.key: self._run(job)}
         except Exception as error:
-            kind = type(error).__name__
-            return Failure(f"{kind}: {error}", kind, traceback.format_exc())
+            return Failure.from_error(error)
 
     def exam(self, fold: Fold, task: Task) -> Exam:
         """The test of a fold."""
@@ -125,7 +113,7 @@ class Worker:
         return RankingExam(log, fold, self.study.exclude_seen, self.metrics)
 
     def _run(self, job: Job) -> CellResult:
-        entrant, rows = self.entrants[job.entrant], job.rows
+        entrant, rows = self.entrants[job.model], job.rows
         exam = self.exam(rows.fold, entrant.task)
         route = route_to(entrant.model.fresh(), self._window(rows, job.repeat))
         with Meter() as training:

@@ -13,8 +13,10 @@ from tests.helpers import CONFIGS, assert_same_results, study
 KILLER = """
 import glob, os, random, signal, sys, time
 import lkmnd.report.page
+from lkmnd.results.cells import CellStore
 from tests.helpers import study
 
+CellStore.is_marked_running = lambda *_: False  # a new process after each kill would take minutes
 lkmnd.report.page.write_page = lambda *_: None
 log, random = lkmnd.read_log(sys.argv[1]), random.Random(0)
 
@@ -23,7 +25,7 @@ def run(folder):
     study(log, ["bias", "bmf", "bpr"], output=folder, **settings)
 
 def stored():
-    return len(glob.glob(sys.argv[2] + "/cells/*.parquet"))
+    return len(glob.glob(sys.argv[2] + "/cells/*.cell"))
 
 run(sys.argv[2] + "-undisturbed")
 for kill in range(1, 21):  # the last few come while the tables are written
@@ -69,7 +71,7 @@ def test_a_full_disk_or_ctrl_c_loses_no_finished_cell(
     with monkeypatch.context() as patch:
         patch.setattr("lkmnd.results.cells.sync", failing)
         assert message in cli(*command, status=status).stderr
-    assert [file.suffix for file in (tmp_path / "out/cells").iterdir()] == [".parquet"] * 5
+    assert [file.suffix for file in (tmp_path / "out/cells").iterdir()] == [".cell"] * 5
     assert "32 cells, of which 5 are stored" in cli(*command, "--dry-run").stdout
     assert "Reusing 5 of 31" in cli(*command).stderr
 

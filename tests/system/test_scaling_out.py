@@ -46,8 +46,8 @@ def run(data, folder, deaths=0, **settings):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr("lkmnd.study.run.WORTH_PROCESSES", 0)
-    monkeypatch.setattr("lkmnd.study.run._IDLE", 99)
+    monkeypatch.setattr("lkmnd.study.executors.local.WORTH_PROCESSES", 0)
+    monkeypatch.setattr("lkmnd.study.executors.local.BUSY_SHARE", 99)
 
 
 def test_two_processes_equal_one_job_although_one_dies(frame, tmp_path, eager):
@@ -69,7 +69,7 @@ def on_two_nodes(data, folder):
     """Runs in a process of its own, behind the fence."""
     from ray.cluster_utils import Cluster
 
-    from lkmnd.study.cluster import private_cluster_settings
+    from lkmnd.study.executors.cluster import private_cluster_settings
 
     folder, node = Path(folder), {"num_cpus": 1, "object_store_memory": 10**8}
     with private_cluster_settings():

@@ -1,0 +1,106 @@
+"""What an executor is, and all that it knows of jobs and workers."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from lkmnd.results.cells import CellStore
+from lkmnd.study.outcomes import Outcome
+
+
+class Job(Protocol):
+    """One training, and the tests that it serves."""
+
+    @property
+    def model(self) -> int:
+        """The number of the model."""
+
+    @property
+    def cost(self) -> int:
+        """The rows that it trains on."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The key of each test's cell."""
+
+    def describe(self) -> str:
+        """Which training this is, in words for a message."""
+
+
+class Worker(Protocol):
+    """Holds the data and the models, and runs jobs."""
+
+    @property
+    def save_outputs(self) -> bool:
+        """Whether results come with predictions and recommendations."""
+
+    def run(self, job: Any) -> Outcome:
+        """A job's outcome, which depends on the job alone."""
+
+    def warm_up(self, models: set[int]) -> None:
+        """Load the models' kernels, so that no job's time includes compiling them."""
+
+    def for_models(self, models: set[int]) -> "Worker":
+        """A worker for some of the models, to be sent to another process."""
+
+    def can_send(self, model: int) -> bool:
+        """Whether a model can be pickled."""
+
+    def label(self, model: int) -> str:
+        """A model's name for the user."""
+
+
+@dataclass
+class RunContext:
+    """What the executors of one run share."""
+
+    worker: Worker
+    store: CellStore
+    cores: int
+    """The cores of this machine to use."""
+    limit: int | None
+    """The number of cores that the user asked for, if any."""
+    ray: str | bool | None
+    peak_memory: float = 0
+    """The most bytes that a process was seen to hold while training."""
+    crashed: set[int] = field(default_factory=set)
+    """The models that were running when an earlier run died."""
+
+
+class Executor(ABC):
+    """
+    A way of running jobs. One is made for each run, so it starts nothing before ``submit``.
+
+    Args:
+        context: The worker and the settings of the run.
+        jobs: The jobs on offer. A subclass may reorder ``self.jobs``.
+    """
+
+    def __init__(self, context: RunContext, jobs: list[Job]) -> None:
+        self.context = context
+        self.worker = context.worker
+        self.jobs = jobs
+        self.cleanup = ExitStack()
+        """What to undo when the run ends, or is interrupted."""
+
+    def accepts(self, job: Job) -> bool:
+        """Whether to run a job, instead of leaving it to the next executor."""
+        return True
+
+    def capacity(self) -> int:
+        """How many jobs may run at once."""
+        return 1
+
+    @abstractmethod
+    def submit(self, job: Job) -> Future[Outcome]:
+        """Start a job."""
+
+    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome | None:
+        """What came of a job that has ended; ``None`` has the next executor try it again."""
+        return future.result()
+
+    def close(self) -> None:
+        """Stop whatever was started."""
+        self.cleanup.close()

@@ -1,0 +1,61 @@
+"""What a process needs to run jobs: a limit on its threads, and the worker that it was sent."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest.mock import patch
+
+import structlog
+import torch
+from lenskit.config import lenskit_config
+from lenskit.parallel import ensure_parallel_init
+from threadpoolctl import threadpool_limits
+
+from lkmnd.kernels.threads import use_threads
+from lkmnd.study.executors.base import Job, Worker
+from lkmnd.study.outcomes import Failure, Outcome
+
+_hosted: list[Worker] = []
+
+
+@contextmanager
+def limited_to(cores: int) -> Iterator[None]:
+    """Keep our kernels, BLAS and PyTorch to some cores, and LensKit too if it has not started."""
+    configured = lenskit_config().parallel.num_backend_threads
+    backend_threads = min(cores, configured) if configured > 0 else cores
+    torch_threads = torch.get_num_threads()
+    with threadpool_limits(backend_threads), use_threads(cores):
+        # LensKit sizes its own pool once in a process, from these variables.
+        sizes = {"LK_NUM_THREADS": str(cores), "LK_NUM_BACKEND_THREADS": str(backend_threads)}
+        with patch.dict(os.environ, sizes):
+            ensure_parallel_init()
+        torch.set_num_threads(backend_threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(torch_threads)
+
+
+def run_job(worker: Worker, job: Job) -> Outcome:
+    """Run a job. A model that calls ``sys.exit`` has failed, and does not end the study."""
+    try:
+        return worker.run(job)
+    except SystemExit as error:
+        summary = f"it called sys.exit on {job.describe()}"
+        return replace(Failure.from_error(error), message=summary, summary=summary)
+
+
+def host(worker: Worker) -> None:
+    """Make this process serve a worker that it was sent."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    _hosted[:] = [worker]
+
+
+def run_hosted(job: Job, cores: int) -> Outcome:
+    """Run a job on the worker that this process serves."""
+    worker = _hosted[0]
+    with limited_to(cores):
+        worker.warm_up({job.model})
+        return run_job(worker, job)

@@ -1,0 +1,112 @@
+"""Running jobs in other processes of this machine."""
+
+import os
+import signal
+import time
+from concurrent.futures import BrokenExecutor, Future
+from functools import cached_property
+from threading import Thread
+from typing import Any
+
+from lkmnd.study.executors.base import Executor, Job, RunContext, Worker
+from lkmnd.study.executors.hosting import host, run_hosted
+from lkmnd.study.outcomes import Failure, Outcome
+from lkmnd.support.limits import available_memory
+
+_MEMORY_MARGIN = 1.5
+
+
+def processes_that_fit(context: RunContext) -> int:
+    """At most one for each core, if each needs half as much memory again as this one did."""
+    needed = _MEMORY_MARGIN * max(context.peak_memory, 1)
+    return min(context.cores, int(available_memory() / needed))
+
+
+class ProcessPool(Executor):
+    """
+    Processes that share the cores. Each has a queue of its own, so a death names its job.
+
+    A death may be for lack of memory, so it leaves all other jobs to the next executor.
+    """
+
+    def __init__(self, context: RunContext, jobs: list[Job]) -> None:
+        super().__init__(context, jobs)
+        self._idle: list[Any] = []
+        self._busy: dict[Future[Outcome], Any] = {}
+        self._has_died = False
+
+    def accepts(self, job: Job) -> bool:
+        return not self._has_died and job.model not in self.context.crashed
+
+    def capacity(self) -> int:
+        return self._n_processes
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        cores = self.context.cores // self.capacity()
+        process = self._idle.pop() if self._idle else self._start_process()
+        future: Future[Outcome] = process.submit(run_hosted, job, cores)
+        self._busy[future] = process
+        return future
+
+    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome | None:
+        process = self._busy.pop(future)
+        if isinstance(future.exception(), BrokenExecutor):
+            self._has_died = True
+            return None
+        self._idle.append(process)
+        return future.result()
+
+    @cached_property
+    def _n_processes(self) -> int:
+        return max(min(processes_that_fit(self.context), len(self.jobs)), 1)
+
+    def _start_process(self) -> Any:
+        from loky import ProcessPoolExecutor
+
+        models = {job.model for job in self.jobs}
+        worker = self.worker.for_models(set(filter(self.worker.can_send, models)))
+        process = ProcessPoolExecutor(1, initializer=_initialize, initargs=(os.getpid(), worker))
+        self.cleanup.callback(process.shutdown, kill_workers=True)
+        return process
+
+
+class SingleProcess(ProcessPool):
+    """The last resort: one other process with all the cores. A model that kills it has failed."""
+
+    def accepts(self, job: Job) -> bool:
+        return True
+
+    def capacity(self) -> int:
+        return 1
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        if self.worker.can_send(job.model):
+            return super().submit(job)
+        self.context.store.unmark_running(self.worker.label(job.model))
+        message = (
+            "the last run died while running it, and it cannot be pickled to run in a process of "
+            "its own; the next run tries it again"
+        )
+        future: Future[Outcome] = Future()
+        future.set_result(Failure(message=message, summary=message, traceback=""))
+        return future
+
+    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
+        outcome = super().outcome(job, future) if future in self._busy else future.result()
+        if outcome is not None:
+            return outcome
+        message = f"its process died, from a crash or for lack of memory, on {job.describe()}"
+        return Failure(message=message, summary=message, traceback=str(future.exception()))
+
+
+def _initialize(parent: int, worker: Worker) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch_parent, daemon=True).start()
+    host(worker)
