@@ -3,8 +3,9 @@ UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 TOOLS := $(filter .tools/%,$(UV))
 RUN := $(UV) run
 PYTEST := pytest -q -n 2 --dist loadfile
+LOWEST := .tools/lowest
 
-.PHONY: setup demo test test-system lint bench codex
+.PHONY: setup demo test test-lowest test-system lint bench codex
 
 setup: $(TOOLS)
 	$(UV) sync --inexact
@@ -15,6 +16,13 @@ demo: $(TOOLS)
 test: $(TOOLS)
 	$(RUN) $(PYTEST)
 	NUMBA_BOUNDSCHECK=1 $(RUN) $(PYTEST) -m twin
+
+# The tests again, with the oldest release of each dependency that pyproject.toml allows.
+test-lowest: $(TOOLS)
+	$(UV) venv --quiet --clear $(LOWEST)
+	$(UV) pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
+	$(UV) pip install --quiet --python $(LOWEST) --group dev
+	$(LOWEST)/bin/$(PYTEST)
 
 # Needs `quarto` and `chromium` on the PATH.
 test-system: $(TOOLS)
