@@ -33,10 +33,11 @@ from .models.topics.config import LDAConfig as LDAConfig
 from .models.topics.config import PLSAConfig as PLSAConfig
 from .models.topics.lda import LDAScorer as LDAScorer
 from .models.topics.plsa import PLSAScorer as PLSAScorer
-from .splitting.census import find_cutoffs as find_cutoffs
 from .splitting.cutoffs import Cutoffs as Cutoffs
 from .splitting.folds import Fold as Fold
 from .splitting.splits import split_global as split_global
 from .splitting.splits import split_sliding as split_sliding
+from .splitting.summary import SplitSummary as SplitSummary
+from .splitting.summary import find_cutoffs as find_cutoffs
 
 __version__: str

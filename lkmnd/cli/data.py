@@ -32,7 +32,7 @@ def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
     from lkmnd.report.split_tables import part_table, tested_table
     from lkmnd.report.terminal import plain_console, print_table
     from lkmnd.results.folder import Folder
-    from lkmnd.splitting.census import find_cutoffs
+    from lkmnd.splitting.summary import find_cutoffs
 
     settings = given(settings)
     if "dates" in settings and settings.keys() & {"fractions", "round"}:
@@ -42,16 +42,18 @@ def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
     reading = {key: settings.pop(key) for key in ReadOptions.model_fields if key in settings}
     events, console = read_events(data, ReadOptions.check(reading)), plain_console()
     click.echo(events.describe(), err=True)
-    census = find_cutoffs(events, **settings)
-    for table in (part_table(census), tested_table(census)):
+    summary = find_cutoffs(events, **settings)
+    for table in (part_table(summary), tested_table(summary)):
         print_table(console, table)
     if output is not None:
         from lkmnd.api.splits import write_split
 
         options.quieten_lenskit()
         events = events.sorted()
-        write_split(events, census, output, source=data)
+        write_split(events, summary, output, source=data)
         console.print(f"The split and its report are in {output}.", soft_wrap=True)
+        if summary.codex_warning():
+            click.echo(summary.codex_warning(), err=True)
 
 
 @click.command()

@@ -6,12 +6,12 @@ from lkmnd.data.log import format_time
 from lkmnd.report import style
 from lkmnd.report.page import Figure, Lead, Page, Section
 from lkmnd.report.split_tables import part_table, tested_table
-from lkmnd.splitting.census import Census
+from lkmnd.splitting.summary import SplitSummary
 
 
-def training_size_figure(census: Census, column: str) -> pn.ggplot:
+def training_size_figure(summary: SplitSummary, column: str) -> pn.ggplot:
     """The users left (``n_users``) or lost (``users_lost``) by the training ratings required."""
-    rows = census.training_sizes.assign(part=style.literal(census.training_sizes["part"]))
+    rows = summary.training_sizes.assign(part=style.literal(summary.training_sizes["part"]))
     lost = column == "users_lost"
     return (
         pn.ggplot(
@@ -26,35 +26,37 @@ def training_size_figure(census: Census, column: str) -> pn.ggplot:
     )
 
 
-def split_page(census: Census, name: str, description: str) -> Page:
+def split_page(summary: SplitSummary, name: str, description: str) -> Page:
     """The cutoffs, the parts, and who can be tested."""
     starts = ", and ".join(
-        f"{part} from {format_time(time)}" for part, time in census.times.items()
+        f"{part} from {format_time(time)}" for part, time in summary.times.items()
     )
-    shares = " / ".join(f"{share:.1%}" for share in census.parts["share"])
+    shares = " / ".join(f"{share:.1%}" for share in summary.parts["share"])
     rounding = (
-        "" if census.unit == "none" else f" The quantiles are rounded to the nearest {census.unit}."
+        ""
+        if summary.unit == "none"
+        else f" The quantiles are rounded to the nearest {summary.unit}."
     )
-    last = census.tested.iloc[-1]
+    last = summary.tested.iloc[-1]
     parts = [
         Lead(f"Train on the oldest ratings, {starts}. The parts hold {shares} of the ratings."),
         f"Times are UTC, and a part starts at its cutoff.{rounding}",
-        part_table(census),
+        part_table(summary),
     ]
     tested = [
-        f"Requiring {census.min_train} or more training ratings leaves {last['n_users']:,} test "
+        f"Requiring {summary.min_train} or more training ratings leaves {last['n_users']:,} test "
         f"users with {last['n_ratings']:,} ratings, and loses {last['users_lost']:.0%} of the "
         "test users. A cold user or item has no training rating. The test split trains on all "
         "earlier parts.",
-        tested_table(census),
+        tested_table(summary),
         Figure(
             "users-by-training-size",
-            training_size_figure(census, "n_users"),
+            training_size_figure(summary, "n_users"),
             "Users who have at least so many training ratings.",
         ),
         Figure(
             "users-lost",
-            training_size_figure(census, "users_lost"),
+            training_size_figure(summary, "users_lost"),
             "The share of each part's users who have fewer.",
         ),
     ]

@@ -3,17 +3,17 @@
 import pandas as pd
 
 from lkmnd.report.tables import written
-from lkmnd.splitting.census import Census
+from lkmnd.splitting.summary import SplitSummary
 
 
-def part_table(census: Census) -> pd.DataFrame:
+def part_table(summary: SplitSummary) -> pd.DataFrame:
     """Where each part starts, and what it holds."""
-    parts = census.parts
+    parts = summary.parts
     table = parts[["part"]].copy()
     if "quantile" in parts:
         table["quantile"] = written(parts["quantile"], "%Y-%m-%d %H:%M")
     exact = parts["start"][1:].eq(parts["start"][1:].dt.normalize()).all()
-    heading = "starts" if census.unit == "none" else f"to the {census.unit}"
+    heading = "starts" if summary.unit == "none" else f"to the {summary.unit}"
     table[heading] = written(
         parts["start"].where(parts.index > 0), "%Y-%m-%d" if exact else "%Y-%m-%d %H:%M:%S"
     )
@@ -23,12 +23,12 @@ def part_table(census: Census) -> pd.DataFrame:
     return table.assign(share=written(parts["share"], ".1%"), **counts)
 
 
-def tested_table(census: Census) -> pd.DataFrame:
+def tested_table(summary: SplitSummary) -> pd.DataFrame:
     """Who can be tested in each part, and how much of it is cold."""
-    rows = census.tested
+    rows = summary.tested
     columns = {
         "part": rows["part"],
-        f"users with {census.min_train}+ in training": written(rows["n_users"], ","),
+        f"users with {summary.min_train}+ in training": written(rows["n_users"], ","),
         "their ratings": written(rows["n_ratings"], ","),
         "cold users": written(rows["cold_users"], ".1%"),
         "ratings by them": written(rows["cold_user_ratings"], ".1%"),

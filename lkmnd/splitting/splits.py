@@ -12,11 +12,11 @@ from lkmnd.data.log import Log
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.reading import Data, read_log
 from lkmnd.errors import InputError
-from lkmnd.splitting.census import find_cutoffs
 from lkmnd.splitting.cutoffs import given_cutoffs
 from lkmnd.splitting.folds import Fold, check_folds
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.registry import make_folds
+from lkmnd.splitting.summary import find_cutoffs
 
 
 def split_sliding(

@@ -1,9 +1,13 @@
+import tomllib
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lenskit.data import Dataset, ItemListCollection
+from pydantic import BaseModel, ValidationError
 
 import lkmnd
 from tests.helpers import study
@@ -141,3 +145,33 @@ def test_a_global_study_drops_no_test_row(frame):
         cells.query("history == '1'").test_ratings.tolist()
         == lkmnd.find_cutoffs(frame).parts.n_ratings.tolist()[:0:-1]
     )
+
+
+class CodexDates(BaseModel):
+    """What the LensKit Codex asks of the table ``[temporal]``."""
+
+    tune: date
+    test: date
+
+
+@pytest.mark.parametrize(
+    ("options", "warning"),
+    [
+        ([], None),
+        (["--fractions", "80/20"], "needs a tuning part"),
+        (["--round", "none"], "whole days only"),
+    ],
+)
+def test_the_command_warns_just_when_the_codex_would_refuse_the_file(
+    cli, ratings_file, tmp_path, monkeypatch, options, warning
+):
+    monkeypatch.setattr("lkmnd.api.splits.write_page", lambda *_: None)
+    messages = cli("cutoffs", ratings_file, "-o", tmp_path / "out", *options).stderr
+    table = tomllib.loads((tmp_path / "out/temporal.toml").read_text())["temporal"]
+    if warning is None:
+        CodexDates(**table)
+        assert "Codex" not in messages
+    else:
+        with pytest.raises(ValidationError):
+            CodexDates(**table)
+        assert warning in messages
