@@ -37,6 +37,9 @@ MODELS = {
     "hybrid-knn": Entry(
         "lkmnd:HybridItemKNNScorer", "Item KNN with a hybrid similarity", needs_ratings=False
     ),
+    "trending": _ranker("lkmnd:TrendingScorer", "Popularity that decays with age"),
+    "repeat": _ranker("lkmnd:RepeatScorer", "The user's own items again, then trending ones"),
+    "time-knn": _ranker("lkmnd:TimeKNNScorer", "Item KNN on sequences, with repeats and trends"),
     "bpr": _ranker("lkmnd:BPRScorer", "Bayesian personalized ranking"),
     "plsa": _ranker("lkmnd:PLSAScorer", "Probabilistic latent semantic analysis"),
     "lda": _ranker("lkmnd:LDAScorer", "Latent Dirichlet allocation"),

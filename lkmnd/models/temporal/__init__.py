@@ -1,0 +1,1 @@
+"""Rankers that weigh events by their age: ``trending``, ``repeat`` and ``time-knn``."""

@@ -1,0 +1,119 @@
+"""
+Exponential decay, for a ladder of half-lives at once.
+
+A blend of half-lives can follow any steady decline, and its weights move smoothly with the data,
+where the best single half-life would jump. Each rung of a ladder is a quarter of the one before,
+so one exponential and some squaring give the whole ladder.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lkmnd.data.log import DAY
+from lkmnd.kernels import Longs, frozen, inline, kernel
+from lkmnd.models.temporal.config import HalfLife
+
+type Doubles = NDArray[np.float64]
+
+NEGLIGIBLE = 1e-20
+"""A weight below this counts as none."""
+
+_LADDER = 4.0 ** np.arange(7, -4, -1)
+"""In days, from 45 years down to 22 minutes."""
+_AGE_EDGES = np.append(0, 2.0 ** np.arange(-7, 17))
+"""Fitting counts events in bins of age, each twice as wide as the one before."""
+
+
+def half_lives(setting: HalfLife) -> Doubles:
+    """The ladder that a setting stands for, longest first."""
+    return _LADDER if setting == "auto" else np.array([setting], np.float64)
+
+
+@inline
+def days_between(earlier: int, later: int) -> float:
+    """The days from one time in nanoseconds to another, and 0 if they are the other way round."""
+    return max(float(later) - float(earlier), 0.0) * (1 / DAY)
+
+
+@inline
+def blended_decay(age: float, longest: float, weights: Doubles) -> float:
+    """``Σ_k weights[k] * 2 ** (-age / h_k)``, for the ladder that starts at ``longest``."""
+    decay = np.exp2(-age / longest)
+    total = 0.0
+    for weight in weights:
+        total += weight * decay
+        if decay < NEGLIGIBLE:
+            break
+        decay *= decay
+        decay *= decay
+    return total
+
+
+def bin_decays(ladder: Doubles) -> Doubles:
+    """The mean decay within each bin of age: a row for each bin, a column for each half-life."""
+    rates = np.log(2) / ladder
+    widths = np.diff(_AGE_EDGES)[:, None] * rates
+    means: Doubles = np.exp(-_AGE_EDGES[:-1, None] * rates) * -np.expm1(-widths) / widths
+    return np.where(means < NEGLIGIBLE, 0, means)
+
+
+def sum_by_age(
+    times: Longs,
+    running: Doubles,
+    *,
+    starts: Longs,
+    ends: Longs,
+    moments: Longs,
+    edges: Doubles = _AGE_EDGES,
+) -> Doubles:
+    """
+    The weight of the events in each bin of age: a row for each moment, a column for each bin.
+
+    At ``moments[n]``, the events from ``starts[n]`` up to ``ends[n]`` count, if they are earlier.
+    Their ``times`` ascend, and ``running[e]`` is the total weight of all events before ``e``.
+    """
+    sums = np.zeros((len(moments), len(edges) - 1))
+    _sum_by_age(
+        frozen(times, np.int64),
+        frozen(running, np.float64),
+        frozen(starts, np.int64),
+        frozen(ends, np.int64),
+        frozen(moments, np.int64),
+        frozen(edges * DAY, np.float64),
+        sums,
+    )
+    return sums
+
+
+@inline
+def first_from(times: Longs, start: int, end: int, moment: float) -> int:
+    """The first of the events from ``start`` up to ``end`` that is not before the moment."""
+    size = end - start
+    while size > 1:
+        half = size >> 1
+        start += half if times[start + half - 1] < moment else 0
+        size -= half
+    return start + (size == 1 and times[start] < moment)
+
+
+@kernel
+def _sum_by_age(
+    times: Longs,
+    running: Doubles,
+    starts: Longs,
+    ends: Longs,
+    moments: Longs,
+    edges: Doubles,
+    sums: Doubles,
+) -> None:
+    for row in range(len(moments)):
+        start = starts[row]
+        end = first_from(times, start, ends[row], moments[row] - edges[0])
+        for column in range(len(edges) - 1):
+            if end == start:
+                break
+            edge = moments[row] - edges[column + 1]
+            if times[end - 1] >= edge:
+                first = first_from(times, start, end, edge)
+                sums[row, column] = running[end] - running[first]
+                end = first

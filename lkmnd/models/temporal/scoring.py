@@ -1,0 +1,107 @@
+"""The kernels that score queries: one copy of the popular term, plus what a history touches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
+from lkmnd.models.temporal.decay import Doubles, blended_decay
+from lkmnd.models.temporal.histories import (
+    DAY_HALF_LIVES,
+    MAX_EVENTS,
+    Histories,
+    Recent,
+    count_steps,
+    fill_day_decays,
+    read_recent,
+)
+from lkmnd.models.temporal.neighbours import Neighbours
+
+
+class Terms(NamedTuple):
+    """A model's personal terms, and how its items and a history's map to the scores' columns."""
+
+    repeat_half_life: float
+    """The longest of the ladder."""
+    repeat_weights: Doubles
+    recency: Doubles
+    """A row for each number of steps up to ``max_history``, a column for each half-life in days."""
+    neighbours: Neighbours
+    history_numbers: Codes
+    """The model's number for each item of the histories, or -1."""
+    history_columns: Codes
+    """The column of each item of the histories, or -1."""
+    model_columns: Codes
+    """The column of each of the model's items, or -1."""
+
+
+@kernel
+def add_to_rows(histories: Histories, terms: Terms, recent: Recent, first: int, rows: Floats) -> None:
+    """Add the personal terms of the query ``first + n`` to ``rows[n]``."""
+    steps = np.empty(len(terms.recency), np.int32)
+    by_day = np.empty(len(DAY_HALF_LIVES))
+    for row in range(len(rows)):
+        _add_terms(histories, first + row, terms, recent, steps, by_day, rows[row])
+
+
+@kernel
+def add_to_pairs(
+    histories: Histories,
+    terms: Terms,
+    recent: Recent,
+    first: int,
+    starts: Longs,
+    columns: Codes,
+    n_columns: int,
+    scores: Floats,
+) -> None:
+    """Add the personal terms of query ``first + n`` to ``scores[starts[n] : starts[n + 1]]``."""
+    steps = np.empty(len(terms.recency), np.int32)
+    by_day = np.empty(len(DAY_HALF_LIVES))
+    row = np.zeros(n_columns, np.float32)  # only the columns that were just set are read
+    for query in range(len(starts) - 1):
+        for pair in range(starts[query], starts[query + 1]):
+            row[columns[pair]] = scores[pair]
+        _add_terms(histories, first + query, terms, recent, steps, by_day, row)
+        for pair in range(starts[query], starts[query + 1]):
+            scores[pair] = row[columns[pair]]
+
+
+@inline
+def _add_terms(
+    histories: Histories,
+    query: int,
+    terms: Terms,
+    recent: Recent,
+    steps: Codes,
+    by_day: Doubles,
+    row: Floats,
+) -> None:
+    size = read_recent(histories, query, recent, MAX_EVENTS)
+
+    # The user's own decayed counts. Events at one time share their decay.
+    decay = 0.0
+    for event in range(size):
+        if event == 0 or recent.ages[event] != recent.ages[event - 1]:
+            decay = blended_decay(recent.ages[event], terms.repeat_half_life, terms.repeat_weights)
+        column = terms.history_columns[recent.items[event]]
+        if column >= 0:
+            row[column] += np.float32(decay * recent.strengths[event])
+
+    # The neighbours of the latest events.
+    size = min(size, len(terms.recency))
+    count_steps(recent, size, steps)
+    neighbours = terms.neighbours
+    for event in range(size):
+        item = terms.history_numbers[recent.items[event]]
+        if item < 0:
+            continue
+        fill_day_decays(recent.ages[event], by_day)
+        recency = 0.0
+        for rung in range(len(by_day)):
+            recency += terms.recency[steps[event], rung] * by_day[rung]
+        weight = np.float32(recency * recent.strengths[event])
+        for at in range(np.uintp(neighbours.starts[item]), np.uintp(neighbours.starts[item + 1])):
+            column = terms.model_columns[np.uint32(neighbours.items[at])]
+            if column >= 0:
+                row[np.uint32(column)] += weight * neighbours.scores[at]
