@@ -19,6 +19,7 @@ MODELS = {
     "fm-mcmc": "fm-mcmc:max_draws=3,time_features=true,implicit_features=true,"
     "item_attributes=genres",
     **{name: name for name in ("bmf", "time-mf", "hybrid-knn", "bpr", "plsa", "lda", "tfidf")},
+    **{name: name for name in ("trending", "repeat", "time-knn")},
 }
 
 

@@ -68,7 +68,9 @@ class TrainingEvents:
         )
 
 
-def training_events(window: Window, config: TrendingConfig, typical_weight: float) -> TrainingEvents:
+def training_events(
+    window: Window, config: TrendingConfig, typical_weight: float
+) -> TrainingEvents:
     """The positive events of a window that is in time order."""
     assert window.times is not None
     end = int(window.times[-1])

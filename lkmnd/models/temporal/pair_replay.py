@@ -97,7 +97,9 @@ def replay_pairs(
 
 
 @kernel
-def _read_sources(histories: Histories, recent: Recent, by_step: Doubles, sources: _Sources) -> None:
+def _read_sources(
+    histories: Histories, recent: Recent, by_step: Doubles, sources: _Sources
+) -> None:
     """Fill in the sizes, items and recencies of ``sources``."""
     steps = np.empty(len(by_step), np.int32)
     by_day = np.empty(len(DAY_HALF_LIVES))
@@ -146,7 +148,9 @@ def _scale_sources(
                 sources.scales[target, source, rung] = scale
                 share = np.float32(count * scale) if count * scale > 1e-12 else np.float32(0)
                 for recency in range(N_RECENCIES):
-                    totals[target, rung, recency] += share * sources.recencies[target, source, recency]
+                    totals[target, rung, recency] += (
+                        share * sources.recencies[target, source, recency]
+                    )
 
 
 @kernel
@@ -191,7 +195,9 @@ def _sum_hits(
                         kind = pair_kind(pairing, other, place)
                         tick = age_in_ticks(pairing, pairing.times[other])
                         for rung in range(n_rungs):
-                            sums[slot, kind, rung] += pairing.votes[other] * pairing.decays[tick, rung]
+                            sums[slot, kind, rung] += (
+                                pairing.votes[other] * pairing.decays[tick, rung]
+                            )
                 event += 1
 
             # Sum them over the target's history.

@@ -130,7 +130,9 @@ class TrendingScorer(ArrayScorer):
             if events is not None and events.times is not None:
                 time = events.times.max(initial=self.end)
         return Queries(
-            user_ids=pa.nulls(1, pa.int64()) if user == UNKNOWN else self.users.id_array()[user:][:1],
+            user_ids=pa.nulls(1, pa.int64())
+            if user == UNKNOWN
+            else self.users.id_array()[user:][:1],
             query_times=np.array([time]),
             events=events,
             starts=np.array([0]),
@@ -326,5 +328,7 @@ def _numbered_in_time_order(window: Window) -> Window:
     items, item_codes = window.items.renumber(
         window.item_codes, count_keys(window.item_codes, len(window.items)) > 0
     )
-    numbered = replace(window, users=users, items=items, user_codes=user_codes, item_codes=item_codes)
+    numbered = replace(
+        window, users=users, items=items, user_codes=user_codes, item_codes=item_codes
+    )
     return numbered.sorted()

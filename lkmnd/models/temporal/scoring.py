@@ -36,7 +36,9 @@ class Terms(NamedTuple):
 
 
 @kernel
-def add_to_rows(histories: Histories, terms: Terms, recent: Recent, first: int, rows: Floats) -> None:
+def add_to_rows(
+    histories: Histories, terms: Terms, recent: Recent, first: int, rows: Floats
+) -> None:
     """Add the personal terms of the query ``first + n`` to ``rows[n]``."""
     steps = np.empty(len(terms.recency), np.int32)
     by_day = np.empty(len(DAY_HALF_LIVES))
