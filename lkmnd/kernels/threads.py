@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from lkmnd.support.lenskit_threads import start_lenskit_threads
 from lkmnd.support.limits import cpu_limit
 
 _limit: ContextVar[int | None] = ContextVar("lkmnd_threads", default=None)
@@ -25,9 +26,7 @@ _limit: ContextVar[int | None] = ContextVar("lkmnd_threads", default=None)
 
 def thread_count() -> int:
     """The limit set by :func:`use_threads`, or else LensKit's, within a container's quota."""
-    from lenskit.parallel import get_parallel_config
-
-    return _limit.get() or min(get_parallel_config().num_threads, cpu_limit())
+    return _limit.get() or min(start_lenskit_threads(at_most=cpu_limit()), cpu_limit())
 
 
 @contextmanager

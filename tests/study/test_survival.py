@@ -3,6 +3,7 @@
 import errno
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -18,7 +19,8 @@ from tests.helpers import study
 
 CellStore.is_marked_running = lambda *_: False  # a new process after each kill would take minutes
 lkmnd.report.page.write_page = lambda *_: None
-log, random = lkmnd.read_log(sys.argv[1]), random.Random(0)
+log = lkmnd.read_log(sys.argv[1])
+random.seed(0)
 
 def run(folder):
     settings = {"history": "1..4,all", "folds": 3, "repeats": 2, "jobs": 1}
@@ -29,7 +31,8 @@ def stored():
 
 run(sys.argv[2] + "-undisturbed")
 for kill in range(1, 21):  # the last few come while the tables are written
-    if not (child := os.fork()):
+    child = os.fork()
+    if child == 0:
         run(sys.argv[2])
         time.sleep(99)
     while stored() < min(4 * kill, 72):
@@ -62,7 +65,9 @@ def test_a_study_killed_twenty_times_ends_as_an_undisturbed_one(ratings_file, tm
 def test_a_full_disk_or_ctrl_c_loses_no_finished_cell(
     cli, ratings_file, tmp_path, monkeypatch, no_pictures, error, status, message
 ):
-    command, calls = ["curve", ratings_file, "-m", "bias", "-o", tmp_path / "out"], iter(range(99))
+    command = ["curve", ratings_file, "-m", "bias", "-o", tmp_path / "out"]
+    command += ["--segments", "11", "--folds", "4", "--history", "1..7,all"]
+    calls = iter(range(99))
 
     def failing(file):
         if next(calls) == 5:
@@ -77,15 +82,14 @@ def test_a_full_disk_or_ctrl_c_loses_no_finished_cell(
 
 
 def test_a_dry_run_lists_the_cells_and_writes_nothing(cli, ratings_file, tmp_path):
-    output = cli(
-        "curve", ratings_file, "--history", "1,all", "--dry-run", "-o", tmp_path / "out"
-    ).stdout
+    options = ["--segments", "11", "--folds", "4", "--history", "1,all", "--dry-run"]
+    output = cli("curve", ratings_file, "-o", tmp_path / "out", *options).stdout
     assert len(output.splitlines()) == 2 + 3 * 4 * 2
     assert not (tmp_path / "out").exists()
 
 
 def test_a_model_that_cannot_fit_is_refused_at_once(frame, monkeypatch):
-    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 10**9}))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10**9))
     with pytest.raises(lkmnd.InputError, match=r"needs 2 GB .* has 1 GB"):
         study(frame, "fm-mcmc:embedding_size=512,max_draws=4000,epochs=5000")
 

@@ -1,5 +1,6 @@
 """One job, several processes and Ray give the same results."""
 
+import importlib
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from lenskit.basic import BiasScorer
 from pydantic import BaseModel
 
 import lkmnd
+from lkmnd.study.executors import ray_internals
 from tests.helpers import CONFIGS, assert_same_results, study
 
 pytestmark = pytest.mark.system
@@ -71,7 +73,8 @@ def on_two_nodes(data, folder):
 
     from lkmnd.study.executors.cluster import private_cluster_settings
 
-    folder, node = Path(folder), {"num_cpus": 1, "object_store_memory": 10**8}
+    folder = Path(folder)
+    node = {"num_cpus": 1, "object_store_memory": 10**8}
     with private_cluster_settings():
         cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
         try:
@@ -111,3 +114,23 @@ def test_ray_without_an_address_starts_a_private_cluster(ratings_file, tmp_path)
     options = ["-m", "bmf", "--segments", "6", "--folds", "2", "--history", "1,2,all", "--ray"]
     fenced(tmp_path, "-m", "lkmnd", "curve", ratings_file, "-o", tmp_path / "out", *options)
     assert lkmnd.load_results(tmp_path / "out").curves.equals(study(ratings_file, "bmf").curves)
+
+
+def switches_are_rays_own():
+    """Ray's documented variables set the very constants that lkmnd switches off."""
+    from ray._private import ray_constants
+
+    def switches():
+        return ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+
+    assert switches() == (True, True)
+    with ray_internals.loopback_only(), ray_internals.without_uv_upload():
+        assert switches() == (False, False)
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    importlib.reload(ray_constants)
+    assert switches() == (False, False)
+
+
+def test_ray_still_has_the_private_switches_that_lkmnd_uses(tmp_path):
+    fenced(tmp_path, "-c", f"import {__name__} as test; test.switches_are_rays_own()")

@@ -1,21 +1,19 @@
 """What a process needs to run jobs: a limit on its threads, and the worker that it was sent."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from unittest.mock import patch
 
 import structlog
 import torch
 from lenskit.config import lenskit_config
-from lenskit.parallel import ensure_parallel_init
 from threadpoolctl import threadpool_limits
 
 from lkmnd.kernels.threads import use_threads
 from lkmnd.study.executors.base import Job, Worker
 from lkmnd.study.outcomes import Failure, Outcome
+from lkmnd.support.lenskit_threads import start_lenskit_threads
 
 _hosted: list[Worker] = []
 
@@ -27,10 +25,7 @@ def limited_to(cores: int) -> Iterator[None]:
     backend_threads = min(cores, configured) if configured > 0 else cores
     torch_threads = torch.get_num_threads()
     with threadpool_limits(backend_threads), use_threads(cores):
-        # LensKit sizes its own pool once in a process, from these variables.
-        sizes = {"LK_NUM_THREADS": str(cores), "LK_NUM_BACKEND_THREADS": str(backend_threads)}
-        with patch.dict(os.environ, sizes):
-            ensure_parallel_init()
+        start_lenskit_threads(at_most=cores)
         torch.set_num_threads(backend_threads)
         try:
             yield

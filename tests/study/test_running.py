@@ -1,0 +1,164 @@
+"""The scheduling loop, its executors, and models that end their process."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from threading import current_thread
+
+import pyarrow as pa
+import pytest
+from lenskit.data import ItemList, QueryInput
+
+import lkmnd
+from lkmnd.results.cells import CellResult, CellStore
+from lkmnd.study.executors import EXECUTORS
+from lkmnd.study.executors.base import Executor
+from lkmnd.study.outcomes import Failure
+from lkmnd.study.progress import Progress
+from lkmnd.study.run import run_jobs
+from tests.helpers import CONFIGS, COSTS, Broken, Constant, assert_same_results, study
+
+
+@dataclass(frozen=True)
+class ToyJob:
+    model: int
+    keys: tuple[str, ...]
+    cost: int = 1
+
+    def describe(self):
+        return self.keys[0]
+
+
+@dataclass
+class ToyWorker:
+    """Model 0 works, and any other fails."""
+
+    ran: list[ToyJob] = field(default_factory=list)
+    save_outputs: bool = False
+
+    def run(self, job):
+        self.ran.append(job)
+        if job.model:
+            return Failure.from_error(KeyError("user 7"))
+        result = CellResult(pa.table({"user_id": [1]}), dict.fromkeys(COSTS, 0.0), None)
+        return dict.fromkeys(job.keys, result)
+
+    def warm_up(self, models):
+        pass
+
+    def can_send(self, model):
+        return False
+
+    def label(self, model):
+        return f"toy-{model}"
+
+
+def run_toys(jobs, folder=None, shown=False):
+    worker = ToyWorker()
+    results, failures = run_jobs(worker, jobs, CellStore(folder), Progress(shown=shown), cores=1)
+    return worker.ran, results, failures
+
+
+def test_a_job_is_skipped_only_when_all_of_its_cells_are_stored(tmp_path):
+    jobs = [ToyJob(0, ("a", "b")), ToyJob(0, ("c", "d"))]
+    run_toys(jobs, tmp_path)
+    (tmp_path / "d.cell").unlink()
+    ran, results, failures = run_toys(jobs, tmp_path)
+    assert ran == jobs[1:]
+    assert sorted(results) == ["a", "b", "c", "d"] and not failures
+
+
+def test_a_failed_model_is_not_run_again_and_stops_no_other():
+    jobs = [ToyJob(1, ("a",)), ToyJob(1, ("b",)), ToyJob(0, ("c",))]
+    ran, results, failures = run_toys(jobs)
+    assert ran == [jobs[0], jobs[2]]
+    assert list(results) == ["c"]
+    assert failures[1].summary == "KeyError"
+
+
+def test_progress_names_the_running_model(monkeypatch, capsys):
+    monkeypatch.setattr("lkmnd.study.progress._SECONDS_BETWEEN_LINES", -1)
+    run_toys([ToyJob(0, ("a",)), ToyJob(1, ("b",))], shown=True)
+    assert "1 of 2 trainings, running toy-1" in capsys.readouterr().err
+
+
+def test_a_suspect_that_cannot_leave_this_process_fails_once(tmp_path):
+    jobs = [ToyJob(0, ("a",))]
+    CellStore(tmp_path).mark_running("toy-0")
+    ran, _, failures = run_toys(jobs, tmp_path)
+    assert not ran and "the last run died" in failures[0].message
+    assert run_toys(jobs, tmp_path)[0] == jobs
+
+
+def test_a_new_way_of_running_is_one_class_and_its_registration(frame, monkeypatch):
+    threads = set()
+
+    class BackgroundThread(Executor):
+        def __init__(self, context, jobs):
+            super().__init__(context, jobs)
+            self.pool = self.cleanup.enter_context(ThreadPoolExecutor(1, "background"))
+
+        def submit(self, job):
+            return self.pool.submit(self.run, job)
+
+        def run(self, job):
+            threads.add(current_thread().name)
+            return self.worker.run(job)
+
+    usual = study(frame)
+    monkeypatch.setattr("lkmnd.study.run.EXECUTORS", [BackgroundThread, *EXECUTORS])
+    assert_same_results(study(frame), usual)
+    assert threads == {"background_0"}
+
+
+class Exits(Constant):
+    config: None
+
+    def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
+        sys.exit(0)
+
+
+class Segfaults(Constant):
+    config: None
+
+    def __call__(self, query: QueryInput, items: ItemList) -> ItemList:
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+
+def test_a_model_that_exits_fails_alone(frame):
+    with pytest.raises(
+        lkmnd.IncompleteStudyError, match=r"Exits failed: .*(sys.exit|SystemExit)"
+    ) as error:
+        study(frame, [Exits(), "bias"], task="rating")
+    assert set(error.value.result.verdicts.model) == {"bias"}
+
+
+def with_a_segfault(data, output):
+    return study(data, [Segfaults(), "bias"], task="rating", output=output)
+
+
+@pytest.mark.system
+def test_a_model_that_segfaults_fails_alone_on_every_later_run(ratings_file, tmp_path, no_pictures):
+    code = f"import sys, {__name__} as test; test.with_a_segfault(*sys.argv[1:])"
+    command = [sys.executable, "-c", code, ratings_file, tmp_path / "out"]
+    assert subprocess.run(command, cwd=CONFIGS.parent).returncode == -signal.SIGSEGV
+    for _ in range(2):
+        with pytest.raises(lkmnd.IncompleteStudyError, match="Segfaults failed: its process died"):
+            with_a_segfault(ratings_file, tmp_path / "out")
+    assert set(lkmnd.load_results(tmp_path / "out").verdicts.model) == {"bias"}
+
+
+def test_errors_can_be_pickled(frame):
+    with pytest.raises(lkmnd.IncompleteStudyError) as incomplete:
+        study(frame, ["bias", Broken()], task="rating")
+    copy = pickle.loads(pickle.dumps(incomplete.value))
+    assert str(copy) == str(incomplete.value)
+    assert_same_results(copy.result, incomplete.value.result)
+
+    for kind in (lkmnd.LkmndError, lkmnd.InputError, lkmnd.ModelError):
+        copy = pickle.loads(pickle.dumps(kind("why")))
+        assert type(copy) is kind and str(copy) == "why"
