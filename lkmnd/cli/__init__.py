@@ -44,7 +44,8 @@ def _configure_lenskit() -> None:
     """Apply ``lenskit.toml``, looking for it where the ``lenskit`` command does."""
     named_root = os.environ.get("LK_PROJECT_ROOT")
     candidates = [folder / "lenskit.toml" for folder in (Path.cwd(), *Path.cwd().parents)]
-    if not named_root and not any(map(os.path.exists, [*candidates, "lenskit.local.toml"])):
+    candidates.append(Path("lenskit.local.toml"))
+    if not named_root and not any(os.path.exists(file) for file in candidates):
         return  # without importing LensKit, which takes seconds
 
     from lenskit.config import configure, locate_configuration_root

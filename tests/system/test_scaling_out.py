@@ -13,6 +13,7 @@ from lenskit.basic import BiasScorer
 from pydantic import BaseModel
 
 import lkmnd
+from lkmnd.results.cells import CellStore
 from lkmnd.study.executors import ray_internals
 from tests.helpers import CONFIGS, assert_same_results, study
 
@@ -48,8 +49,8 @@ def run(data, folder, deaths=0, **settings):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr("lkmnd.study.executors.local.WORTH_PROCESSES", 0)
-    monkeypatch.setattr("lkmnd.study.executors.local.BUSY_SHARE", 99)
+    monkeypatch.setattr("lkmnd.study.executors.side_by_side.WORTH_PROCESSES", 0)
+    monkeypatch.setattr("lkmnd.study.executors.side_by_side.BUSY_SHARE", 99)
 
 
 def test_two_processes_equal_one_job_although_one_dies(frame, tmp_path, eager):
@@ -65,6 +66,16 @@ def test_a_model_that_kills_every_process_fails_alone(frame, tmp_path, eager):
     ) as error:
         run(frame, tmp_path, deaths=99, jobs=2)
     assert set(error.value.result.verdicts.model) == {"bmf", "bpr"}
+
+
+def test_a_model_that_was_only_interrupted_runs_side_by_side_again(frame, tmp_path, eager):
+    CellStore(tmp_path / "cells").mark_running("Witness")
+    witnessed = tmp_path.with_name(f"{tmp_path.name}-witnessed")
+    witnessed.mkdir()
+    study(frame, Witness(folder=witnessed), task="rating", jobs=2, output=tmp_path)
+    processes = {file.name for file in witnessed.iterdir()}
+    assert len(processes) == 3 and f"process-{os.getpid()}" not in processes
+    assert not list(tmp_path.glob("cells/*.running"))
 
 
 def on_two_nodes(data, folder):

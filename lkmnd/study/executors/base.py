@@ -65,8 +65,8 @@ class RunContext:
     ray: str | bool | None
     peak_memory: float = 0
     """The most bytes that a process was seen to hold while training."""
-    crashed: set[int] = field(default_factory=set)
-    """The models that were running when an earlier run died."""
+    side_by_side: dict[int, bool] = field(default_factory=dict)
+    """For each model that has finished a job: whether its others should share the cores."""
 
 
 class Executor(ABC):
@@ -104,3 +104,10 @@ class Executor(ABC):
     def close(self) -> None:
         """Stop whatever was started."""
         self.cleanup.close()
+
+
+def finished(outcome: Outcome) -> Future[Outcome]:
+    """The future of a job that has already ended."""
+    future: Future[Outcome] = Future()
+    future.set_result(outcome)
+    return future

@@ -1,18 +1,11 @@
 """Running jobs in this process, one at a time, each on all the cores."""
 
-from collections import Counter
 from concurrent.futures import Future
 
-from lkmnd.results.cells import CellResult
-from lkmnd.study.executors.base import Executor, Job, RunContext
+from lkmnd.study.executors.base import Executor, Job, RunContext, finished
 from lkmnd.study.executors.hosting import run_job
-from lkmnd.study.executors.processes import processes_that_fit
-from lkmnd.study.outcomes import Failure, Outcome
-
-WORTH_PROCESSES = 20.0
-"""Processes are slow to start, so a model needs this many seconds of work left to get them."""
-BUSY_SHARE = 0.65
-"""A model that uses less than this share of the cores leaves room for other jobs."""
+from lkmnd.study.executors.side_by_side import judge_first_job
+from lkmnd.study.outcomes import Outcome
 
 
 class ThisProcess(Executor):
@@ -20,14 +13,13 @@ class ThisProcess(Executor):
 
     def __init__(self, context: RunContext, jobs: list[Job]) -> None:
         super().__init__(context, jobs)
-        self._n_jobs = Counter(job.model for job in jobs)
-        self._stays_here: dict[int, bool] = {}
-        for model in self._n_jobs:
-            if context.store.is_marked_running(self.worker.label(model)):
-                context.crashed.add(model)
+        models = {job.model for job in jobs}
+        self._suspects = {
+            model for model in models if context.store.is_marked_running(self.worker.label(model))
+        }
 
     def accepts(self, job: Job) -> bool:
-        return job.model not in self.context.crashed and self._stays_here.get(job.model, True)
+        return job.model not in self._suspects and not self.context.side_by_side.get(job.model)
 
     def submit(self, job: Job) -> Future[Outcome]:
         # The mark outlives this process only if the process dies.
@@ -37,24 +29,5 @@ class ThisProcess(Executor):
             outcome = run_job(self.worker, job)
         finally:
             self.context.store.unmark_running(label)
-
-        if job.model not in self._stays_here and not isinstance(outcome, Failure):
-            results = list(outcome.values())
-            self._stays_here[job.model] = not self._gains_from_processes(job.model, results)
-        future: Future[Outcome] = Future()
-        future.set_result(outcome)
-        return future
-
-    def _gains_from_processes(self, model: int, results: list[CellResult]) -> bool:
-        """Judge a model by the costs of its first job."""
-        context = self.context
-        training = results[0].summary
-        wall = training["train_time"] + sum(result.summary["infer_time"] for result in results)
-        cpu = training["train_cpu"] + sum(result.summary["infer_cpu"] for result in results)
-        context.peak_memory = max(context.peak_memory, training["train_mem"])
-        return (
-            wall * (self._n_jobs[model] - 1) > WORTH_PROCESSES
-            and cpu < BUSY_SHARE * context.cores * wall
-            and processes_that_fit(context) > 1
-            and self.worker.can_send(model)
-        )
+        judge_first_job(self.context, job, outcome, self.jobs)
+        return finished(outcome)

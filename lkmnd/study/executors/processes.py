@@ -8,18 +8,10 @@ from functools import cached_property
 from threading import Thread
 from typing import Any
 
-from lkmnd.study.executors.base import Executor, Job, RunContext, Worker
+from lkmnd.study.executors.base import Executor, Job, RunContext, Worker, finished
 from lkmnd.study.executors.hosting import host, run_hosted
+from lkmnd.study.executors.side_by_side import judge_first_job, processes_that_fit
 from lkmnd.study.outcomes import Failure, Outcome
-from lkmnd.support.limits import available_memory
-
-_MEMORY_MARGIN = 1.5
-
-
-def processes_that_fit(context: RunContext) -> int:
-    """At most one for each core, if each needs half as much memory again as this one did."""
-    needed = _MEMORY_MARGIN * max(context.peak_memory, 1)
-    return min(context.cores, int(available_memory() / needed))
 
 
 class ProcessPool(Executor):
@@ -36,7 +28,7 @@ class ProcessPool(Executor):
         self._has_died = False
 
     def accepts(self, job: Job) -> bool:
-        return not self._has_died and job.model not in self.context.crashed
+        return not self._has_died
 
     def capacity(self) -> int:
         return self._n_processes
@@ -44,7 +36,10 @@ class ProcessPool(Executor):
     def submit(self, job: Job) -> Future[Outcome]:
         cores = self.context.cores // self.capacity()
         process = self._idle.pop() if self._idle else self._start_process()
-        future: Future[Outcome] = process.submit(run_hosted, job, cores)
+        try:
+            future: Future[Outcome] = process.submit(run_hosted, job, cores)
+        except BrokenExecutor:  # it was killed while idle
+            return self.submit(job)
         self._busy[future] = process
         return future
 
@@ -79,6 +74,20 @@ class SingleProcess(ProcessPool):
     def capacity(self) -> int:
         return 1
 
+    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
+        outcome = super().outcome(job, future)
+        if outcome is not None:
+            return outcome
+        message = f"its process died, from a crash or for lack of memory, on {job.describe()}"
+        return Failure(message=message, summary=message, traceback=str(future.exception()))
+
+
+class Quarantine(SingleProcess):
+    """For a model that was running when an earlier run died. It may yet move on to the pool."""
+
+    def accepts(self, job: Job) -> bool:
+        return not self.context.side_by_side.get(job.model)
+
     def submit(self, job: Job) -> Future[Outcome]:
         if self.worker.can_send(job.model):
             return super().submit(job)
@@ -87,16 +96,12 @@ class SingleProcess(ProcessPool):
             "the last run died while running it, and it cannot be pickled to run in a process of "
             "its own; the next run tries it again"
         )
-        future: Future[Outcome] = Future()
-        future.set_result(Failure(message=message, summary=message, traceback=""))
-        return future
+        return finished(Failure(message=message, summary=message, traceback=""))
 
     def outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
         outcome = super().outcome(job, future) if future in self._busy else future.result()
-        if outcome is not None:
-            return outcome
-        message = f"its process died, from a crash or for lack of memory, on {job.describe()}"
-        return Failure(message=message, summary=message, traceback=str(future.exception()))
+        judge_first_job(self.context, job, outcome, self.jobs)
+        return outcome
 
 
 def _initialize(parent: int, worker: Worker) -> None:

@@ -1,0 +1,35 @@
+"""Deciding which models are better run side by side, in processes that share the cores."""
+
+from lkmnd.study.executors.base import Job, RunContext
+from lkmnd.study.outcomes import Failure, Outcome
+from lkmnd.support.limits import available_memory
+
+WORTH_PROCESSES = 20.0
+"""Processes are slow to start, so a model needs this many seconds of work left to get them."""
+BUSY_SHARE = 0.65
+"""A model that uses less than this share of the cores leaves room for other jobs."""
+_MEMORY_MARGIN = 1.5
+
+
+def judge_first_job(context: RunContext, job: Job, outcome: Outcome, jobs: list[Job]) -> None:
+    """Decide for a job's model, unless that is done. ``jobs`` includes this one."""
+    if job.model in context.side_by_side or isinstance(outcome, Failure):
+        return
+    tests = [result.summary for result in outcome.values()]
+    training = tests[0]
+    wall = training["train_time"] + sum(test["infer_time"] for test in tests)
+    cpu = training["train_cpu"] + sum(test["infer_cpu"] for test in tests)
+    n_left = sum(other.model == job.model for other in jobs) - 1
+    context.peak_memory = max(context.peak_memory, training["train_mem"])
+    context.side_by_side[job.model] = (
+        wall * n_left > WORTH_PROCESSES
+        and cpu < BUSY_SHARE * context.cores * wall
+        and processes_that_fit(context) > 1
+        and context.worker.can_send(job.model)
+    )
+
+
+def processes_that_fit(context: RunContext) -> int:
+    """At most one for each core, if each needs half as much memory again as was seen."""
+    needed = _MEMORY_MARGIN * max(context.peak_memory, 1)
+    return min(context.cores, int(available_memory() / needed))
