@@ -22,7 +22,7 @@ test-lowest: $(TOOLS)
 	$(UV) venv --quiet --clear $(LOWEST)
 	$(UV) pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
 	$(UV) pip install --quiet --python $(LOWEST) --group dev
-	$(LOWEST)/bin/$(PYTEST)
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba-cache $(LOWEST)/bin/$(PYTEST)
 
 # Needs `quarto` and `chromium` on the PATH.
 test-system: $(TOOLS)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+    from lkmnd import StudyResult
+
 
 class LkmndError(Exception):
     """Base of every error that lkmnd raises on purpose."""
@@ -21,9 +23,21 @@ class ModelError(LkmndError, RuntimeError):
 
 
 class IncompleteStudyError(ModelError):
-    """Some models of a study failed. ``result`` holds the results of the others."""
+    """
+    Some models of a study failed.
 
-    def __init__(self, message: str, result: Any) -> None:
+    Args:
+        message: Which failed, and why.
+        result: The results of the others, which is also the attribute ``result``.
+
+    Example:
+        >>> try:
+        ...     result = lkmnd.history_curve("ratings.csv", ["bias", MyScorer()])
+        ... except lkmnd.IncompleteStudyError as error:
+        ...     result = error.result
+    """
+
+    def __init__(self, message: str, result: "StudyResult") -> None:
         super().__init__(message)
         self.result = result
 

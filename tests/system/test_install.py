@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import pytest
 
@@ -19,22 +20,27 @@ def run(*command, **settings):
 
 
 @pytest.fixture(scope="module")
-def venv(tmp_path_factory):
+def wheel(tmp_path_factory):
+    """Built from the source distribution, as a release is."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(UV, "build", "--quiet", "-o", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory, wheel):
     """An environment with the wheel and only what it declares."""
-    folder = tmp_path_factory.mktemp("install")
-    run(UV, "build", "--wheel", "--quiet", "-o", folder, ROOT)
-    run(UV, "venv", "--quiet", "--seed", "--python", sys.executable, folder / "venv")
-    run(
-        UV,
-        "pip",
-        "install",
-        "--quiet",
-        "--python",
-        folder / "venv",
-        f"{next(folder.glob('*.whl'))}[demo]",
-    )
-    yield folder / "venv"
+    folder = tmp_path_factory.mktemp("venv")
+    run(UV, "venv", "--quiet", "--seed", "--python", sys.executable, folder)
+    run(UV, "pip", "install", "--quiet", "--python", folder, f"{wheel}[demo]")
+    yield folder
     shutil.rmtree(folder)
+
+
+def test_the_wheel_has_every_file_of_the_package(wheel):
+    tracked = run("git", "ls-files", "lkmnd", cwd=ROOT).splitlines()
+    assert "lkmnd/configs/search/bmf.toml" in tracked
+    assert set(tracked) <= set(ZipFile(wheel).namelist())
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -50,24 +56,14 @@ def test_an_install_runs_the_demo_and_a_study(venv, source, ratings_file, tmp_pa
         if key not in ("NUMBA_CACHE_DIR", "PYTHONPATH")
     }
     here = {"cwd": tmp_path, "env": env | {"XDG_CACHE_HOME": str(tmp_path / "cache")}}
-    mortal = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     folders = [package, *(path for path in package.rglob("*") if path.is_dir())]
     for folder in folders:
         folder.chmod(0o555)
     try:
-        assert "fm-mcmc levels off" in run(*mortal, venv / "bin/lkmnd", "demo", **here)
-        run(
-            *mortal,
-            venv / "bin/lenskit",
-            "mnd",
-            "curve",
-            ratings_file,
-            "-m",
-            "bmf",
-            "-o",
-            "out",
-            **here,
-        )
+        assert "fm-mcmc levels off" in run(*unprivileged, venv / "bin/lkmnd", "demo", **here)
+        curve = ["curve", ratings_file, "-m", "bmf", "-o", "out"]
+        run(*unprivileged, venv / "bin/lenskit", "mnd", *curve, **here)
     finally:
         for folder in folders:
             folder.chmod(0o755)
