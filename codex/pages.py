@@ -7,7 +7,7 @@ import pandas as pd
 import lkmnd
 from benchmarks import table as speed_table
 from codex import figures
-from lkmnd.analysis.verdicts import percent
+from lkmnd.analysis.wording import percent
 from lkmnd.api.splits import read_split
 from lkmnd.report import study_page as parts
 from lkmnd.report.curve_figures import metric_figure
@@ -33,14 +33,11 @@ def study(folder):
 
 def data(folder):
     months = pd.read_csv(folder / "data/months.csv", parse_dates=["month"])
-    activity, busiest = (
-        pd.read_csv(folder / "data/activity.csv"),
-        months.loc[months.ratings.idxmax()],
-    )
-    user, item = (
-        rows["rows"].repeat(rows["count"]).median()
-        for _, rows in activity.groupby(activity.kind == "item")
-    )
+    activity = pd.read_csv(folder / "data/activity.csv")
+    busiest = months.loc[months.ratings.idxmax()]
+    medians = {
+        kind: rows["rows"].repeat(rows["count"]).median() for kind, rows in activity.groupby("kind")
+    }
     text = (
         f"The busiest month is {busiest.month:%B %Y}, with {busiest.ratings:,} ratings by "
         f"{busiest.users:,} users."
@@ -48,7 +45,10 @@ def data(folder):
     yield Section(
         "Over time", [text, Figure("months", figures.months_figure(months), "Activity by month.")]
     )
-    text = f"The median user has {user:,.0f} ratings, and the median item {item:,.0f}."
+    text = (
+        f"The median user has {medians['user']:,.0f} ratings, "
+        f"and the median item {medians['item']:,.0f}."
+    )
     yield Section(
         "Users and items",
         [
@@ -104,7 +104,7 @@ def history(folder):
         )
         yield Section(
             "The number of factors",
-            [Lead(f"Where each curve levels off, in segments: {listed}."), figure],
+            [Lead(f"The history that each is estimated to need, in segments: {listed}."), figure],
         )
     if (folder / "time-aware").exists():
         found = study(folder / "time-aware")
@@ -139,11 +139,11 @@ def policies(folder):
 
 
 def knn(folder):
-    errors, structure = (
-        pd.read_csv(folder / f"similarities/{name}.csv") for name in ("errors", "structure")
-    )
+    errors = pd.read_csv(folder / "similarities/errors.csv")
+    structure = pd.read_csv(folder / "similarities/structure.csv")
     best = errors.query("users == 'all'").sort_values("MAE").drop_duplicates("similarity")
-    first, last = best.iloc[0], best.iloc[-1]
+    first = best.iloc[0]
+    last = best.iloc[-1]
     lead = Lead(
         f"{first.similarity} has the lowest MAE, {first.MAE:.4f} with {first.max_nbrs} "
         f"neighbours. That is {percent(1 - first.MAE / last.MAE)} below the best that "

@@ -18,9 +18,10 @@ import lkmnd
 from lkmnd.api.splits import write_split
 from lkmnd.cli.options import quieten_lenskit
 from lkmnd.data.demo import demo_log
-from lkmnd.splitting.policies import POLICIES
 
 FILES = Path(__file__).parents[1] / "configs" / "studies"
+PAPER_DESIGN = {"segments": 11, "folds": 4, "history": "1..7,all"}
+POLICIES = ["recent", "random", "per-user", "active-users"]
 RATING_STUDIES = {
     "history": {"config": FILES / "larson-5.1.toml"},
     "factors": {"config": FILES / "larson-5.1-factors.toml"},
@@ -29,7 +30,7 @@ RATING_STUDIES = {
 }
 RANKING_STUDIES = {
     "one-plus-random": {"config": FILES / "larson-5.3.toml"},
-    "top-n": {"models": ["popular", "bpr", "plsa"]},
+    "top-n": {"models": ["popular", "bpr", "plsa"], **PAPER_DESIGN},
 }
 
 
@@ -56,16 +57,15 @@ def main(results, data):
     quieten_lenskit()
     try:
         log = demo_log() if data is None else lkmnd.read_log(data)
-        folder, rated = (
-            results / re.sub(r"\W+", "-", log.name).strip("-").lower(),
-            log.ratings is not None,
-        )
+        folder = results / re.sub(r"\W+", "-", log.name).strip("-").lower()
+        rated = log.ratings is not None
         describe(log, folder / "data")
         write_split(log, lkmnd.find_cutoffs(log), folder / "cutoffs")
         policies = {"models": "bmf" if rated else "bpr", "policy": POLICIES, "repeats": 2}
-        for name, settings in (
-            (RATING_STUDIES if rated else {}) | RANKING_STUDIES | {"policies": policies}
-        ).items():
+        studies = RANKING_STUDIES | {"policies": policies | PAPER_DESIGN}
+        if rated:
+            studies = RATING_STUDIES | studies
+        for name, settings in studies.items():
             click.echo(f"Study: {name}")
             lkmnd.history_curve(log, output=folder / name, **settings)
         if rated:

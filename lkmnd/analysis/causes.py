@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lkmnd.evaluation.metrics import Metric
-from lkmnd.results.storage import Results
+from lkmnd.results.tables import MODEL
 
-MODEL = ["model", "variant", "task"]
 _COLUMNS = [*MODEL, "population", "history", "loss", "volume", "departed", "recency", "cause"]
 
 
-def causes(results: Results) -> pd.DataFrame:
+def causes(curves: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     """
     For each model that ran under ``recent`` and ``random``: ``loss = volume + departed + recency``.
 
@@ -23,44 +22,51 @@ def causes(results: Results) -> pd.DataFrame:
     dropping the users who have left instead of random rows, and needs ``active-users``. The rest is
     ``recency``.
     """
-    return pd.DataFrame(_rows(results), columns=_COLUMNS)
+    return pd.DataFrame(_rows(curves, verdicts), columns=_COLUMNS)
 
 
-def _rows(results: Results) -> Iterator[dict[str, Any]]:
-    verdicts = results.verdicts.query("policy == 'recent' and population in ('all', 'returning')")
+def _rows(curves: pd.DataFrame, verdicts: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    verdicts = verdicts.query("policy == 'recent' and population in ('all', 'returning')")
     for verdict in verdicts.to_dict("records"):
         key = pd.Series({name: verdict[name] for name in [*MODEL, "population", "metric"]})
-        rows = results.curves[results.curves[key.index].eq(key).all(axis=1)]
-        curves = {policy: curve.set_index("history") for policy, curve in rows.groupby("policy")}
-        if "random" not in curves or not curves["recent"]["value"].iloc[-1] > 0:
+        rows = curves[curves[key.index].eq(key).all(axis=1)]
+        by_policy = {policy: curve.set_index("history") for policy, curve in rows.groupby("policy")}
+        if "random" not in by_policy:
             continue
-        recent = curves["recent"]
-        if not len(shorter := recent.index[recent["data_share"] < 1]):
+        recent = by_policy["recent"]
+        reference = recent["value"].iloc[-1]
+        shorter = recent.index[recent["data_share"] < 1]
+        if shorter.empty or not reference > 0:
             continue
-        levels = verdict["estimated_history"] in shorter
-        length = verdict["estimated_history"] if levels else shorter[-1]
-        sign = Metric(verdict["metric"]).sign
-        for curve in curves.values():
-            curve["loss"] = sign * (curve["value"] / recent["value"].iloc[-1] - 1)
 
-        random, departed = curves["random"], nan
-        loss, volume = recent["loss"][length], random["loss"][length]
-        if "active-users" in curves:
-            active = curves["active-users"].loc[length]
-            as_many = np.interp(
-                np.log(active["train_ratings"]), np.log(random["train_ratings"]), random["loss"]
-            )
-            # Rows can do harm only by being stale, so a gain over the reference counts as recency.
-            departed = max(active["loss"], 0) - max(as_many, 0)
-        recency = loss - volume - np.nan_to_num(departed)
-        parts = {"loss": loss, "volume": volume, "departed": departed, "recency": recency}
-        cause = _cause(volume - loss, departed, recency, verdict["tolerance"]) if levels else "none"
+        levels_off = verdict["estimated_history"] in shorter
+        length = verdict["estimated_history"] if levels_off else shorter[-1]
+        for curve in by_policy.values():
+            curve["loss"] = Metric(verdict["metric"]).sign * (curve["value"] / reference - 1)
+        parts = _parts(by_policy, length)
+        cause = _cause(parts, verdict["tolerance"]) if levels_off else "none"
         yield dict(key) | {"history": length, "cause": cause} | parts
 
 
-def _cause(advantage: float, departed: float, recency: float, tolerance: float) -> str:
-    if advantage <= tolerance:
+def _parts(by_policy: dict[str, pd.DataFrame], length: str) -> dict[str, float]:
+    random = by_policy["random"]
+    loss = by_policy["recent"]["loss"][length]
+    volume = random["loss"][length]
+    departed = nan
+    if "active-users" in by_policy:
+        active = by_policy["active-users"].loc[length]
+        as_many_random = np.interp(
+            np.log(active["train_ratings"]), np.log(random["train_ratings"]), random["loss"]
+        )
+        # Rows can do harm only by being stale, so a gain over the reference counts as recency.
+        departed = max(active["loss"], 0) - max(as_many_random, 0)
+    recency = loss - volume - np.nan_to_num(departed)
+    return {"loss": loss, "volume": volume, "departed": departed, "recency": recency}
+
+
+def _cause(parts: dict[str, float], tolerance: float) -> str:
+    if parts["volume"] - parts["loss"] <= tolerance:
         return "redundancy"
-    if isnan(departed):
+    if isnan(parts["departed"]):
         return "recency"
-    return "departed-users" if departed < recency else "drift"
+    return "departed-users" if parts["departed"] < parts["recency"] else "drift"

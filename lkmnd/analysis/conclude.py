@@ -1,36 +1,42 @@
-"""From measurements to results."""
+"""From measurements to curves and verdicts."""
 
-from dataclasses import fields
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from lkmnd.analysis.costs import measure_curves
 from lkmnd.analysis.curves import curve_rows
-from lkmnd.analysis.panel import panels
-from lkmnd.analysis.verdicts import verdict_rows
+from lkmnd.analysis.panel import Panel
+from lkmnd.analysis.verdicts import deciding_metric, verdict_rows
 from lkmnd.errors import InputError, unknown
+from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.criteria import Criteria
-from lkmnd.results.storage import Results
-from lkmnd.results.tables import CURVE_COLUMNS, VERDICT_COLUMNS, Measurements
+from lkmnd.results.tables import CURVE_COLUMNS, VERDICT_COLUMNS, with_utc_times
 
 
-def conclude(found: Measurements, criteria: Criteria) -> Results:
-    """Draw the curves and the verdicts, and record what they were judged by."""
+def judge_panels(panels: Sequence[Panel], criteria: Criteria) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables of curves and of verdicts."""
+    measured = {name for panel in panels for name in panel.metrics}
+    if criteria.metric is not None and criteria.metric not in measured:
+        raise InputError(unknown("metric", criteria.metric, measured))
+
     curves: list[dict[str, Any]] = []
     verdicts: list[dict[str, Any]] = []
-    metrics = set()
-    for panel in panels(found):
-        metrics.update(panel.metrics)
-        curves += curve_rows(panel, criteria.confidence)
-        verdicts += verdict_rows(panel, criteria)
-    if criteria.metric is not None and criteria.metric not in metrics:
-        raise InputError(unknown("metric", criteria.metric, metrics))
-
-    parts = {field.name: getattr(found, field.name) for field in fields(Measurements)}
-    judged_by = {name: getattr(criteria, name) for name in Criteria.model_fields}
-    parts["study"] = found.study | {"study": found.study["study"] | judged_by}
-    return Results(
-        **parts,
-        curves=pd.DataFrame(curves, columns=CURVE_COLUMNS),
-        verdicts=pd.DataFrame(verdicts, columns=VERDICT_COLUMNS),
+    for panel in panels:
+        deciding = deciding_metric(panel, criteria)
+        for metric in map(Metric, panel.metrics):
+            found = measure_curves(panel, metric, criteria)
+            curves += curve_rows(panel, found, criteria.confidence)
+            if metric == deciding:
+                verdicts += verdict_rows(panel, found, criteria)
+    return (
+        pd.DataFrame(curves, columns=CURVE_COLUMNS),
+        with_utc_times(pd.DataFrame(verdicts, columns=VERDICT_COLUMNS)),
     )
+
+
+def headline_verdict(panel: Panel, criteria: Criteria) -> dict[str, Any]:
+    """The headline of one model and policy, without the curves of the other metrics."""
+    curves = measure_curves(panel, deciding_metric(panel, criteria), criteria)
+    return list(verdict_rows(panel, curves, criteria))[-1]

@@ -1,52 +1,53 @@
 """Accuracy against history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import nan
 from typing import Any
 
-import numpy as np
+from lkmnd.analysis.costs import Cost, Curve
+from lkmnd.analysis.panel import Panel
 
-from lkmnd.analysis.bounds import Comparison, compare, interval
-from lkmnd.analysis.panel import POPULATIONS, Panel
-from lkmnd.evaluation.metrics import Metric
-
-
-def against_reference(
-    panel: Panel, metric: Metric, population: str, length: str, confidence: float
-) -> Comparison | None:
-    """A length's loss, in the folds where it trains on less than the reference, if any."""
-    entries = panel.members(population) & panel.differing(length)
-    if not entries.any():
-        return None
-    runs = (panel.sample(metric, name, entries) for name in (length, panel.reference))
-    return compare(metric, next(runs), next(runs), confidence)
+_LOSS_COLUMNS = ("loss", "loss_low", "loss_high", "cost", "cost_low", "cost_high")
 
 
-def curve_rows(panel: Panel, confidence: float) -> Iterator[dict[str, Any]]:
-    """The rows of ``curves.csv`` for one model and policy."""
-    sizes = {
-        length: {
-            "train_ratings": panel.rows.loc[length].mean(),
-            "train_days": panel.days.loc[length].mean(),
-            "data_share": panel.data_share(length),
-        }
-        for length in panel.lengths
+def curve_rows(
+    panel: Panel, curves: Mapping[str, Curve], confidence: float
+) -> Iterator[dict[str, Any]]:
+    """The rows of ``curves.csv`` for one metric of a model and policy."""
+    rows = panel.rows.to_numpy().mean(axis=1)
+    days = panel.days.to_numpy().mean(axis=1)
+    for population, curve in curves.items():
+        values, lows, highs = curve.pooled.intervals(confidence)
+        for run, length in enumerate(panel.lengths):
+            row = panel.key | {
+                "history": length,
+                "population": population,
+                "metric": curve.pooled.metric.name,
+                "value": values[run],
+                "low": lows[run],
+                "high": highs[run],
+                "n_users": curve.pooled.n_users,
+                "train_ratings": rows[run],
+                "train_days": days[run],
+                "data_share": rows[run] / rows[-1],
+            }
+            if length in curve.costs:
+                yield row | _losses(panel, curve.costs[length], confidence)
+            else:
+                nothing = 0.0 if length == panel.reference else nan
+                yield row | dict.fromkeys(_LOSS_COLUMNS, nothing) | {"cost_against": ""}
+
+
+def _losses(panel: Panel, cost: Cost, confidence: float) -> dict[str, Any]:
+    comparison = cost.comparison
+    reference = comparison.others.argmax()
+    lows, highs = comparison.bounds(1 - confidence)
+    return {
+        "loss": comparison.loss[reference],
+        "loss_low": lows[reference],
+        "loss_high": highs[reference],
+        "cost": cost.value,
+        "cost_low": cost.low,
+        "cost_high": cost.high,
+        "cost_against": panel.lengths[comparison.others[cost.against]],
     }
-    for metric in map(Metric, panel.metrics):
-        for population in POPULATIONS:
-            entries = panel.members(population)
-            n_users = np.count_nonzero(np.bincount(panel.users[entries]))
-            for length in panel.lengths if n_users else ():
-                value, low, high = interval(
-                    metric, panel.sample(metric, length, entries), confidence
-                )
-                found = against_reference(panel, metric, population, length, confidence)
-                same = (0.0,) * 3 if length == panel.reference else (nan,) * 3
-                losses = same if found is None else (found.loss, found.low, found.high)
-                yield (
-                    panel.key
-                    | {"history": length, "population": population, "metric": metric.name}
-                    | {"value": value, "low": low, "high": high, "n_users": n_users}
-                    | dict(zip(("loss", "loss_low", "loss_high"), losses, strict=True))
-                    | sizes[length]
-                )

@@ -7,67 +7,73 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lkmnd.analysis.bounds import compare
-from lkmnd.analysis.panel import Panel
-from lkmnd.analysis.verdicts import objection
+from lkmnd.analysis.bounds import Pooled
+from lkmnd.analysis.costs import bound_cost
+from lkmnd.analysis.panel import DECIDING, Panel, justifies_deleting
 from lkmnd.evaluation.metrics import Metric
-from lkmnd.results.storage import Results
+from lkmnd.results.criteria import Criteria
 from lkmnd.results.tables import SERIES
 
 _POINT = [*SERIES, "history"]
 
+type Run = tuple[Panel, str]
+"""A model and policy, at one length."""
 
-def frontier(results: Results) -> pd.DataFrame:
+
+def frontier(summary: pd.DataFrame, curves: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     """
     Every model, policy and length: its ``gap`` to the best of its task, and what it costs.
 
-    ``least_data`` and ``least_time`` mark those that nothing cheaper matches.
+    ``least_data`` and ``least_time`` mark those that nothing cheaper matches. A policy that cuts
+    only one use of history keeps all the data, so it is left out beside any other.
     """
-    deciding = results.verdicts[[*SERIES, "metric"]].drop_duplicates()
-    curves = results.curves.merge(deciding).set_index(_POINT)
-    points = curves[curves["population"] == "all"][
-        ["metric", "value", "train_ratings", "data_share"]
-    ]
-    points = points.assign(
+    deciding = verdicts[[*SERIES, "metric"]].drop_duplicates()
+    deleting = deciding[[justifies_deleting(name) for name in deciding["policy"]]]
+    curves = curves.merge(deciding if deleting.empty else deleting).set_index(_POINT)
+    everyone = curves[curves["population"] == "all"]
+    points = everyone[["metric", "value", "train_ratings", "data_share"]].assign(
         returning=curves[curves["population"] == "returning"]["value"],
-        train_time=results.summary.groupby(_POINT)["train_time"].mean(),
-    ).reset_index()
+        train_time=summary.groupby(_POINT)["train_time"].mean(),
+    )
     tasks = []
-    for _, rows in points.groupby("task", sort=False):
+    for _, rows in points.reset_index().groupby("task", sort=False):
         sign = Metric(rows["metric"].iloc[0]).sign
         badness = sign * rows["value"]
         best = rows.loc[badness.idxmin()]
-        gaps = {
-            "gap": sign * (rows["value"] / best["value"] - 1) + 0.0,
-            "returning_gap": sign * (rows["returning"] / best["returning"] - 1) + 0.0,
-            "best": rows.index == best.name,
-            "least_data": _unmatched(badness, rows["train_ratings"]),
-            "least_time": _unmatched(badness, rows["train_time"]),
-        }
-        tasks.append(rows.drop(columns="returning").assign(**gaps))
+        compared = rows.drop(columns="returning").assign(
+            gap=sign * (rows["value"] / best["value"] - 1) + 0.0,
+            returning_gap=sign * (rows["returning"] / best["returning"] - 1) + 0.0,
+            best=rows.index == best.name,
+            least_data=_unmatched(badness, rows["train_ratings"]),
+            least_time=_unmatched(badness, rows["train_time"]),
+        )
+        tasks.append(compared)
     return pd.concat(tasks)
 
 
-def model_ranking(results: Results, points: pd.DataFrame, panels: Sequence[Panel]) -> pd.DataFrame:
+def model_ranking(
+    points: pd.DataFrame, panels: Sequence[Panel], criteria: Criteria
+) -> pd.DataFrame:
     """
     Each model and policy at the least data that brings it within the tolerance of the best.
 
     That must hold for all users and for returning ones. A model that never gets there has no
-    ``rank``, and is shown at its best. ``confirmed`` says whether the verdict's test agrees.
+    ``rank``, and is shown at its best. ``confirmed`` says whether the gap's upper bound holds too.
     """
-    tolerance, confidence = results.verdicts[["tolerance", "confidence"]].iloc[0]
     by_key = {tuple(panel.key[name] for name in SERIES): panel for panel in panels}
+    tolerance = criteria.tolerance
     tasks = []
     for _, rows in points.groupby("task", sort=False):
-        best, chosen = rows[rows["best"]].iloc[0], list[dict[str, Any]]()
+        best = rows[rows["best"]].iloc[0]
+        best_run = (by_key[tuple(best[SERIES])], best["history"])
+        chosen: list[dict[str, Any]] = []
         for key, own in rows.groupby(SERIES, sort=False):
             near = own[(own["gap"] <= tolerance) & ~(own["returning_gap"] > tolerance)]
-            point = near.iloc[0] if len(near) else own.sort_values("gap").iloc[0]
-            runs = (by_key[key], point["history"]), (by_key[tuple(best[SERIES])], best["history"])
-            confirmed = len(near) > 0 and _confirmed(
-                Metric(best["metric"]), runs, tolerance, confidence
-            )
-            chosen.append(dict(point) | {"reaches": len(near) > 0, "confirmed": confirmed})
+            reaches = not near.empty
+            point = near.iloc[0] if reaches else own.sort_values("gap").iloc[0]
+            run = (by_key[key], point["history"])
+            confirmed = reaches and _confirmed(Metric(best["metric"]), run, best_run, criteria)
+            chosen.append(dict(point) | {"reaches": reaches, "confirmed": confirmed})
         table = pd.DataFrame(chosen)
         table["needs"] = table["train_ratings"].where(table["reaches"], np.inf)
         table = table.sort_values(["needs", "gap"], kind="stable")
@@ -81,13 +87,17 @@ def _unmatched(badness: pd.Series, cost: pd.Series) -> pd.Series:
     return ordered < ordered.cummin().shift(fill_value=np.inf)
 
 
-def _confirmed(
-    metric: Metric, runs: Sequence[tuple[Panel, str]], tolerance: float, confidence: float
-) -> bool:
-    for population in ("all", "returning"):
-        if not (entries := runs[0][0].members(population)).any():
+def _confirmed(metric: Metric, run: Run, best: Run, criteria: Criteria) -> bool:
+    values = np.stack([panel.values(metric.name, length) for panel, length in (run, best)])
+    panel = run[0]
+    both = panel.sample(metric, values)
+    risk = 1 - criteria.confidence
+    for population in DECIDING:
+        sample = both.take(panel.members(population))
+        if not len(sample.users):
             return False
-        own, best = (panel.sample(metric, length, entries) for panel, length in runs)
-        if objection(compare(metric, own, best, confidence), tolerance, metric, population):
+        comparison = Pooled(sample).compare(0, np.array([1]))
+        cost = bound_cost(population, comparison, risk=risk, total_risk=risk)
+        if not cost.passes(criteria.tolerance):
             return False
     return True

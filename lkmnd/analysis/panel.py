@@ -1,89 +1,83 @@
 """The per-user results of one model and policy, lined up across lengths of history."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from lkmnd.analysis.sample import Mask, Numbers, Sample
 from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import Metric, Values
-from lkmnd.results.tables import CELL_KEYS, SERIES, USER_COLUMNS, Measurements, series_label
+from lkmnd.results.tables import NOT_METRICS, SERIES, Measurements, series_label
 from lkmnd.splitting.lengths import Length
 
 POPULATIONS = ("all", "returning", "new")
+DECIDING = ("all", "returning")
+"""The populations for which a length must pass."""
 
-type Mask = NDArray[np.bool_]
-
-_NOT_METRICS = [*CELL_KEYS, *USER_COLUMNS]
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One run's per-user totals. An entry is one user in one fold."""
-
-    totals: Values
-    """By repeat and entry."""
-    weights: Values
-    users: NDArray[np.intp]
-    folds: NDArray[Any]
-
-    def per_user(self, values: Values) -> Values:
-        """Add up each user's entries."""
-        return np.bincount(self.users, values)[self._present]
-
-    @cached_property
-    def _present(self) -> Mask:
-        return np.bincount(self.users) > 0
+_DAY = pd.Timedelta(days=1)
 
 
 class Panel:
-    """Every length has the same entries in the same order, so lengths can be compared in pairs."""
+    """
+    Every length has the same entries in the same order, so lengths can be compared in pairs.
+
+    An entry is one user in one fold.
+    """
 
     def __init__(self, key: dict[str, str], cells: pd.DataFrame, users: pd.DataFrame) -> None:
-        self.key, self.cells, self._table = key, cells, users
+        self.key = key
+        self.cells = cells
+        """The rows of the summary."""
         self.lengths: list[str] = sorted(set(cells["history"]), key=lambda n: Length.parse(n).size)
         """Shortest first. The last is the reference."""
-        runs = pd.Index(self.lengths).get_indexer(users["history"].array)
-        n_repeats = cells["repeat"].nunique()
-        codes, ids = pd.factorize(users["user_id"])
-        entries = users["fold"].to_numpy(np.int64) * len(ids) + codes
-        ranks = (runs * n_repeats + users["repeat"].to_numpy()) * (entries.max() + 1) + entries
-        order = np.argsort(ranks, kind="stable")
-        if len(order) % (len(self.lengths) * n_repeats) == 0:
-            order = order.reshape(len(self.lengths), n_repeats, -1)
-        if order.ndim == 1 or np.any(entries[order] != entries[order[0, 0]]):
-            raise InputError(f"the user metrics of {key['model']} are incomplete")
-        self._order, first = order, order[0, 0]
-        self.users, self.folds = codes[first], users["fold"].to_numpy()[first]
-        self.n_test = users["n_test"].to_numpy()[first]
-        self.n_history = users["n_history"].to_numpy()[first]
-        self._returning = (users["population"] == "returning").to_numpy()[first]
-        self._totals: dict[str, Values] = {}
+        self._table = users
+
+        user_codes = pd.factorize(users["user_id"])[0]
+        self._order = self._line_up(user_codes)
+        first_run = self._order[0, 0]
+        self.users = user_codes[first_run]
+        self.folds = users["fold"].to_numpy()[first_run].astype(np.intp)
+        self.n_test = users["n_test"].to_numpy()[first_run]
+        self.n_history = users["n_history"].to_numpy()[first_run]
+        self._returning = (users["population"].iloc[first_run] == "returning").to_numpy()
 
         kept = cells[cells["repeat"] == 0]
-        days = (kept["test_start"] - kept["train_start"]) / pd.Timedelta(days=1)
+        days = (kept["test_start"] - kept["train_start"]) / _DAY
         by_cell = kept.assign(train_days=days).set_index(["history", "fold"])
         self.rows: pd.DataFrame = by_cell["train_ratings"].unstack().loc[self.lengths]
         """The number of rows kept, by length and fold."""
         self.days: pd.DataFrame = by_cell["train_days"].unstack().loc[self.lengths]
+        """The days that the window spans, by length and fold."""
+        self.periods: pd.DataFrame = kept.groupby("fold")[["test_start", "test_end"]].first()
+        """Each fold's test period."""
 
     @property
     def label(self) -> str:
+        """The model's name, as a user would type it."""
         return series_label(self.key["model"], self.key["variant"])
 
     @property
     def reference(self) -> str:
+        """The longest length."""
         return self.lengths[-1]
 
     @cached_property
     def metrics(self) -> list[str]:
         """The metrics that were measured for this model."""
-        names = self._table.columns.drop(_NOT_METRICS)
-        return [name for name in names if self._table[name].notna().any()]
+        names = self._table.columns.difference(NOT_METRICS, sort=False)
+        return [name for name in names if self.has(name)]
+
+    @cached_property
+    def untested(self) -> list[str]:
+        """The lengths that keep as much as the reference in every fold."""
+        return [name for name in self.lengths[:-1] if not self.differing(name)[-1].any()]
+
+    def has(self, column: str) -> bool:
+        """Whether a column of the user metrics has any value for this model."""
+        return column in self._table and bool(self._table[column].notna().any())
 
     def members(self, population: str) -> Mask:
         """The entries of a population."""
@@ -92,28 +86,62 @@ class Panel:
         return np.asarray(self._returning == (population == "returning"))
 
     def differing(self, length: str) -> Mask:
-        """The entries of the folds in which a length trains on less than the reference."""
-        less = self.rows.loc[length] < self.rows.loc[self.reference]
-        return np.isin(self.folds, less.index[less])
+        """By length and fold, whether that length keeps more than this one."""
+        return np.asarray(self._sizes > self._sizes[self.lengths.index(length)])
 
     def data_share(self, length: str) -> float:
-        """The rows that a length keeps, as a share of the reference's."""
+        """The rows that a length trains on, as a share of the reference's."""
         return float(self.rows.loc[length].sum() / self.rows.loc[self.reference].sum())
 
-    def sample(self, metric: Metric, length: str, entries: Mask) -> Sample:
-        """Some entries at one length."""
-        if metric.name not in self._totals:
-            values = np.nan_to_num(self._table[metric.name].to_numpy(np.float64)[self._order])
-            self._totals = {metric.name: metric.totals(values, self.n_test)}
-        totals = self._totals[metric.name][self.lengths.index(length)][:, entries]
-        weights = metric.weights(self.n_test[entries])
-        return Sample(totals, weights, self.users[entries], self.folds[entries])
+    def values(self, column: str, length: str | None = None) -> Values:
+        """A column by length, repeat and entry; or by repeat and entry, for one length."""
+        order = self._order if length is None else self._order[self.lengths.index(length)]
+        return np.asarray(self._table[column].to_numpy()[order], np.float64)
+
+    def sample(self, metric: Metric, values: Values | None = None) -> Sample:
+        """A metric with a run for each length, or else other runs' values on the same entries."""
+        starts = self.periods["test_start"]
+        return Sample.of_values(
+            metric,
+            self.values(metric.name) if values is None else values,
+            n_test=self.n_test,
+            users=self.users,
+            folds=self.folds,
+            fold_times=((starts - starts.min()) / _DAY).to_numpy(),
+        )
 
     def fallback_share(self, length: str, entries: Mask) -> float:
         """The share of some entries' test rows that the fallback scored."""
-        rows = self._order[self.lengths.index(length)][:, entries]
-        filled = self._table["n_fallback"].to_numpy()[rows].sum() / len(rows)
+        filled = self.values("n_fallback", length).mean(axis=0)[entries].sum()
         return float(filled / max(self.n_test[entries].sum(), 1))
+
+    @cached_property
+    def _sizes(self) -> Values:
+        """What tells two lengths apart. A policy that cuts one use alone may train on all rows."""
+        cuts_rows = self.key["policy"] != "profile-only"
+        return np.asarray((self.rows if cuts_rows else self.days).to_numpy(np.float64))
+
+    def _line_up(self, user_codes: Numbers) -> Numbers:
+        """The table's rows by length, repeat and entry."""
+        table = self._table
+        n_repeats = self.cells["repeat"].nunique()
+        lengths = pd.Index(self.lengths).get_indexer(table["history"].array)
+        runs = lengths * n_repeats + table["repeat"].to_numpy()
+        entries = table["fold"].to_numpy(np.int64) * (user_codes.max() + 1) + user_codes
+        order = np.argsort(runs * (entries.max() + 1) + entries, kind="stable")
+
+        n_runs = len(self.lengths) * n_repeats
+        n_folds = table["fold"].max() + 1
+        if len(order) % n_runs == 0 and len(self.cells) == n_runs * n_folds:
+            order = order.reshape(len(self.lengths), n_repeats, -1)
+            if np.all(entries[order] == entries[order[0, 0]]):
+                return order
+        raise _incomplete(self.key["model"])
+
+
+def justifies_deleting(policy: str) -> bool:
+    """Whether a policy cuts both uses of history, as deleting does."""
+    return policy not in ("training-only", "profile-only")
 
 
 def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
@@ -124,8 +152,16 @@ def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
 
 def panels(found: Measurements) -> Iterator[Panel]:
     """A panel for each model and policy, in the study's order."""
-    rows = found.user_metrics.groupby(SERIES, observed=True, sort=False).indices
-    for key, cells in found.summary.groupby(SERIES, sort=False):
-        if key not in rows:
-            raise InputError(f"the user metrics of {key[0]} are missing")
-        yield Panel(dict(zip(SERIES, key, strict=True)), cells, found.user_metrics.iloc[rows[key]])
+    positions = found.user_metrics.groupby(SERIES, observed=True, sort=False).indices
+    summaries = found.summary.groupby(SERIES, sort=False)
+    for key in positions.keys() ^ summaries.groups.keys():
+        raise _incomplete(key[0])
+    for key, cells in summaries:
+        rows = positions[key]
+        if rows[-1] - rows[0] + 1 == len(rows):
+            rows = slice(rows[0], rows[-1] + 1)  # which copies nothing
+        yield Panel(dict(zip(SERIES, key, strict=True)), cells, found.user_metrics.iloc[rows])
+
+
+def _incomplete(model: str) -> InputError:
+    return InputError(f"the measurements of {model} are incomplete; run the study again")

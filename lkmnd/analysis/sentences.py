@@ -1,17 +1,20 @@
-"""The headline verdicts in plain words."""
+"""The verdicts in plain words."""
 
 from collections.abc import Iterator
+from math import isfinite
 
 import pandas as pd
 
-from lkmnd.analysis.panel import Panel, rows_of
-from lkmnd.analysis.verdicts import percent
-from lkmnd.results.storage import Results
+from lkmnd.analysis.cautions import cautions
+from lkmnd.analysis.panel import Panel, justifies_deleting, rows_of
+from lkmnd.analysis.wording import cost_phrase, date_range, in_words, people, percent, rough_span
+from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.tables import series_label
 from lkmnd.splitting.lengths import Length
 
-MOSTLY = 0.5
-"""If the fallback scored more than this share, a verdict is more about it than about the model."""
+BASELINE = "trending"
+"""The ranker that needs no user's history, and that a model should beat."""
+TARGET_METRICS = {"RepeatNDCG@10": "items that the user had before", "NewNDCG@10": "new ones"}
 
 _CAUSES = {
     "redundancy": "the data is redundant: as many random rows do about as well",
@@ -19,12 +22,41 @@ _CAUSES = {
     "departed-users": "the old rows belong mostly to users who have left",
     "recency": "recent rows are worth more; the active-users policy would tell why",
 }
-_SPANS = {"year": 365.25, "month": 365.25 / 12, "week": 7, "day": 1, "hour": 1 / 24}
+_ALL_SEASONS = pd.Timedelta(days=330)
 
 
-def headline(results: Results, panel: Panel) -> str:
+def headline(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     """A few sentences on one model and policy."""
-    return " ".join(_sentences(results, panel))
+    verdict = rows_of(verdicts, panel, population="headline").iloc[0]
+    name = panel.label
+    if set(verdicts["policy"]) != {"recent"}:
+        name += f" with the {panel.key['policy']} policy"
+    if "cost" not in verdict:
+        return _stored_in_format_1(name, verdict)
+
+    curve = rows_of(curves, panel, population="all", metric=verdict["metric"])
+    sentences = [
+        *_answer(name, panel, verdict),
+        *_less_is_better(panel, curve, verdict),
+        *_against_baseline(panel, curves, curve),
+        *_scope(panel, verdict),
+        *(f"Caution: {text}." for text in cautions(panel, verdict["sufficient_history"])),
+    ]
+    return " ".join(sentences)
+
+
+def target_sentence(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) -> str:
+    """What the verdict's length does for repeat and for new targets; empty without both kinds."""
+    length = rows_of(verdicts, panel, population="headline").iloc[0].get("cost_history")
+    points = rows_of(curves, panel, population="all", history=length).set_index("metric")
+    if not set(TARGET_METRICS) <= set(points.dropna(subset="loss").index):
+        return ""
+    parts = [
+        f"on {targets} it scores {points['value'][metric]:.3f} and "
+        + cost_phrase(points["cost"][metric], points["cost_high"][metric])
+        for metric, targets in TARGET_METRICS.items()
+    ]
+    return f"{panel.label} with {_amount(panel, length)}, by target: {'; '.join(parts)}."
 
 
 def cause_sentences(causes: pd.DataFrame) -> Iterator[str]:
@@ -48,59 +80,102 @@ def ranking_sentence(rows: pd.DataFrame) -> str:
         name += f" with the {first['policy']} policy"
     return (
         f"{name} needs the least data to come within the tolerance of the best {first['metric']}: "
-        f"{Length.parse(first['history']).in_words()}, {first['data_share']:.0%} of the data"
-        f"{'' if first['confirmed'] else ' (an estimate)'}."
+        f"{in_words(first['history'])}, {first['data_share']:.0%} of the data. That is an "
+        "estimate; only a verdict confirms a length."
     )
 
 
-def fallback_share(panel: Panel, sufficient: str) -> float:
-    """The fallback's share of returning users' test rows, at whichever length it is larger."""
-    entries = panel.members("returning")
-    return max(panel.fallback_share(length, entries) for length in (sufficient, panel.reference))
-
-
-def rough_span(days: float) -> str:
-    """Such as ``7 years``, in the largest unit of which it has at least two."""
-    for unit, size in _SPANS.items():
-        if days >= 2 * size:
-            count = days / size
-            return (
-                f"{count:.2g} {unit}s" if unit == "year" and count < 5 else f"{count:.0f} {unit}s"
-            )
-    return f"{days * 24 * 60:.0f} minutes"
-
-
-def _sentences(results: Results, panel: Panel) -> Iterator[str]:
-    verdict = rows_of(results.verdicts, panel, population="headline").iloc[0]
-    name = panel.label
-    if panel.key["policy"] != "recent" or results.summary["policy"].nunique() > 1:
-        name += f" with the {panel.key['policy']} policy"
-    reference, sufficient = Length.parse(panel.reference).in_words(), verdict["sufficient_history"]
-
-    if verdict["estimated_history"] == panel.reference:
-        yield f"{name} does not level off short of {_amount(panel, panel.reference)}."
-    else:
-        yield f"{name} levels off at {_amount(panel, verdict['estimated_history'])}."
+def _answer(name: str, panel: Panel, verdict: pd.Series) -> Iterator[str]:
+    """The status, and the cost that it rests on."""
+    tolerance = f"{percent(verdict['tolerance'])} of {verdict['metric']}"
     if verdict["status"] == "saturated":
         yield (
-            f"Confirmed: with {_amount(panel, sufficient)}, {verdict['data_share']:.0%} of the "
-            f"data, {verdict['metric']} is within {percent(verdict['tolerance'])} of {reference}."
+            f"{name}: {_amount(panel, verdict['sufficient_history'])} is confirmed to be enough, "
+            f"within {tolerance}."
         )
+        yield f"Against the best longer history it {_cost(verdict)}."
+    elif verdict["status"] == "not-saturated":
+        yield f"{name}: more history still helps. Every shorter one costs more than {tolerance}."
+        yield f"At best, {verdict['reason']}."
     else:
-        lead = (
-            "More history still helps" if verdict["status"] == "not-saturated" else "Not confirmed"
-        )
-        yield f"{lead}: {verdict['reason']}."
+        yield f"{name}: not confirmed within {tolerance}: {verdict['reason']}."
+        if verdict["cost_history"] and "keeping" not in verdict["reason"]:
+            amount = _amount(panel, verdict["cost_history"])
+            yield f"As measured, keeping {amount} {_cost(verdict)}."
 
-    curve = rows_of(results.curves, panel, population="all", metric=verdict["metric"])
-    if len(better := curve[curve["loss_high"] < 0]):
-        best = better.loc[better["loss"].idxmin()]
-        gain = f"{percent(-best['loss'])} better than with {reference}"
-        yield f"Less can be better: with {_amount(panel, best['history'])}, it is {gain}."
-    if panel.reference != "all":
-        yield f"Nothing longer than {reference} was tried."
-    if (share := fallback_share(panel, sufficient)) > MOSTLY:
-        yield f"Caution: the fallback, not the model, scored {share:.0%} of returning users' tests."
+    if verdict["worst_fold_loss"] > verdict["tolerance"] and len(panel.periods) > 1:
+        dates = date_range(verdict["worst_fold_start"], verdict["worst_fold_end"])
+        yield f"Its worst fold, {dates}, lost {percent(verdict['worst_fold_loss'])}."
+    if verdict["remedy"]:
+        yield f"To settle it would take {verdict['remedy']}."
+    if isfinite(verdict["confirmed_tolerance"]):
+        yield f"A tolerance of {percent(verdict['confirmed_tolerance'])} is confirmed already."
+    estimate = verdict["estimated_history"]
+    if estimate != verdict["sufficient_history"]:
+        yield f"By the estimates alone, {_amount(panel, estimate)} would do."
+
+
+def _cost(verdict: pd.Series) -> str:
+    phrase = cost_phrase(verdict["cost"], verdict["cost_high"])
+    if verdict["cost_population"] == "all" or verdict["cost_high"] <= 0:
+        return phrase
+    return f"{phrase}, for {people(verdict['cost_population'])}"
+
+
+def _less_is_better(panel: Panel, curve: pd.DataFrame, verdict: pd.Series) -> Iterator[str]:
+    """If stale rows drag the longest history down, by how much."""
+    best = curve[curve["history"] == verdict["best_history"]].iloc[0]
+    if verdict["status"] != "not-saturated" and best["loss_high"] < -verdict["tolerance"]:
+        yield (
+            f"Old rows harm it: with {_amount(panel, best['history'])} it does best, "
+            f"{percent(-best['loss'])} better than with {in_words(panel.reference)}."
+        )
+
+
+def _against_baseline(panel: Panel, curves: pd.DataFrame, curve: pd.DataFrame) -> Iterator[str]:
+    """A model that makes nothing of a user's history cannot show what that history is worth."""
+    metric = Metric(curve["metric"].iloc[0])
+    baseline = rows_of(
+        curves, panel, model=BASELINE, variant="default", population="all", metric=metric.name
+    )
+    if baseline.empty or panel.key["model"] == BASELINE:
+        return
+    own = curve["value"].max()
+    bar = baseline["value"].max()
+    if own <= bar:
+        yield (
+            f"It does not beat {BASELINE}, which needs no user's history ({metric.name} {own:.3f} "
+            f"against {bar:.3f}, each at its best), so a better model may need more than it does."
+        )
+
+
+def _scope(panel: Panel, verdict: pd.Series) -> Iterator[str]:
+    """What the study did not test."""
+    if verdict["untested_history"]:
+        names = ", ".join(map(in_words, verdict["untested_history"].split(",")))
+        yield f"Not tested, for keeping as much as {in_words(panel.reference)}: {names}."
+    if panel.reference != "all" and "nothing longer" not in verdict["reason"]:
+        yield f"Nothing longer than {in_words(panel.reference)} was tried."
+    if verdict["status"] != "saturated":
+        return
+    start = panel.periods["test_start"].min()
+    end = panel.periods["test_end"].max()
+    if end - start < _ALL_SEASONS:
+        yield f"Only {date_range(start, end)} was tested; another season may need more."
+    if not justifies_deleting(panel.key["policy"]):
+        yield "This policy cuts only one use of history, so it justifies no deleting."
+
+
+def _stored_in_format_1(name: str, verdict: pd.Series) -> str:
+    """A verdict of format 1 has no costs."""
+    if verdict["status"] == "saturated":
+        found = f"saturated at {in_words(verdict['sufficient_history'])}"
+    else:
+        found = f"{verdict['status']} ({verdict['reason']})"
+    return (
+        f"{name}: {found}, as lkmnd 0.1.0 judged it, against the longest history alone. "
+        "`lkmnd report` judges it by today's rule."
+    )
 
 
 def _amount(panel: Panel, label: str) -> str:

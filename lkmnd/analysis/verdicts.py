@@ -1,144 +1,182 @@
 """How much history is enough. docs/verdict.md gives the rule and its reasons."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
-from itertools import takewhile
-from math import isfinite, isnan
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, isnan, nan
 from typing import Any
 
-from lkmnd.analysis.bounds import Comparison, effective_count
-from lkmnd.analysis.curves import against_reference
-from lkmnd.analysis.panel import POPULATIONS, Panel
+import numpy as np
+import pandas as pd
+
+from lkmnd.analysis.bounds import MIN_USERS, Pooled, to_loss
+from lkmnd.analysis.costs import Cost, Curve
+from lkmnd.analysis.doubts import objection, remedy
+from lkmnd.analysis.panel import DECIDING, POPULATIONS, Panel
+from lkmnd.analysis.wording import in_words, people, percent, round_up
 from lkmnd.errors import InputError, unknown
 from lkmnd.evaluation.metrics import DEFAULT_METRICS, Metric
 from lkmnd.results.criteria import Criteria
-from lkmnd.splitting.lengths import Length
 
-MIN_USERS = 100
-"""With fewer effective users than this, the bounds are not trusted."""
+type Costs = Mapping[str, Sequence[Cost]]
+"""For each tested length, longest first, its cost to each population that the verdict is for."""
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """For one model, policy and population."""
-
-    status: str
-    reason: str
-    sufficient_history: str
-    estimated_history: str
-    best_history: str
-    effective_users: float
+_NO_COST = {
+    "cost_history": "",
+    "cost_population": "",
+    "cost_against": "",
+    "cost": nan,
+    "cost_high": nan,
+    "worst_fold_loss": nan,
+    "worst_fold_start": pd.NaT,
+    "worst_fold_end": pd.NaT,
+}
 
 
 def deciding_metric(panel: Panel, criteria: Criteria) -> Metric:
     """The metric asked for if this model's task has it, and otherwise the task's default."""
     if criteria.metric is not None and criteria.metric in panel.metrics:
         return Metric(criteria.metric)
-    if (name := DEFAULT_METRICS[panel.key["task"]]) not in panel.metrics:
+    name = DEFAULT_METRICS[panel.key["task"]]
+    if name not in panel.metrics:
         raise InputError(unknown("metric", name, panel.metrics))
     return Metric(name)
 
 
-def verdict_rows(panel: Panel, criteria: Criteria) -> Iterator[dict[str, Any]]:
-    """The rows of ``verdicts.csv`` for one model and policy."""
-    metric = deciding_metric(panel, criteria)
-    verdicts = {name: _verdict(panel, metric, name, criteria) for name in POPULATIONS}
-    verdicts["headline"] = _headline(panel, verdicts["all"], verdicts["returning"])
-    for population, verdict in verdicts.items():
-        length = verdict.sufficient_history
-        yield (
-            panel.key
-            | {"population": population, "metric": metric.name}
-            | {"tolerance": criteria.tolerance, "confidence": criteria.confidence}
-            | asdict(verdict)
-            | {"data_share": panel.data_share(length)}
-            | {"train_ratings": panel.rows.loc[length].max()}
-            | {"train_days": panel.days.loc[length].max()}
-        )
+def verdict_rows(
+    panel: Panel, curves: Mapping[str, Curve], criteria: Criteria
+) -> Iterator[dict[str, Any]]:
+    """The rows of ``verdicts.csv`` for one model and policy. The last is the headline."""
+    obstacle = _obstacle(panel, criteria)
+    groups = {name: (name,) for name in POPULATIONS} | {"headline": DECIDING}
+    for name, populations in groups.items():
+        verdict = _verdict(panel, curves, populations, criteria, obstacle)
+        sufficient = verdict["sufficient_history"]
+        about = {
+            "population": name,
+            "metric": curves["all"].pooled.metric.name,
+            "tolerance": criteria.tolerance,
+            "confidence": criteria.confidence,
+            "data_share": panel.data_share(sufficient),
+            "train_ratings": panel.rows.loc[sufficient].max(),
+            "train_days": panel.days.loc[sufficient].max(),
+            "untested_history": ",".join(panel.untested),
+        }
+        yield panel.key | about | verdict
 
 
-def objection(found: Comparison, tolerance: float, metric: Metric, whom: str) -> str:
-    """Why a comparison does not confirm that the loss is within the tolerance; empty if it does."""
-    if isnan(found.loss):
-        return f"the reference's {metric.name} is 0 for {whom}, so a loss cannot be measured"
-    if found.effective_users < MIN_USERS:
-        what = "ratings" if metric.is_error else metric.name
-        source = f"most of the {what} from about {found.effective_users:.0f}"
-        uneven = found.effective_users < 0.8 * found.users
-        return f"too few {whom} ({found.users:,}{f', {source}' * uneven})"
-    if not found.high <= tolerance:
-        bound = f"as high as {percent(found.high)}" if isfinite(found.high) else "of any size"
-        return f"the loss for {whom} is {percent(found.loss)}, and could be {bound}"
-    if not found.newest <= tolerance:
-        return f"the loss for {whom} is {percent(found.newest)} in the newest fold"
-    if not found.across_folds <= tolerance:
-        bound = percent(found.across_folds)
-        return f"the loss for {whom} varies between folds, and could be as high as {bound}"
+def _obstacle(panel: Panel, criteria: Criteria) -> str:
+    """Why no length can be confirmed, whatever it costs; empty if one can."""
+    if panel.has("baseline_error"):
+        baseline = panel.values("baseline_error", panel.reference)
+        runs = np.concatenate([panel.values("RMSE"), baseline[None]])
+        pooled = Pooled(panel.sample(Metric("RMSE"), runs))
+        best = int(pooled.means[:-1].argmin())
+        comparison = pooled.compare(best, np.array([len(panel.lengths)]))
+        margin = comparison.user_margin(1 - criteria.confidence)
+        if comparison.centre[0] > margin[0]:
+            return (
+                f"at its best the model errs {percent(comparison.loss[0])} more than predicting "
+                "the mean rating would"
+            )
+    if panel.reference != "all":
+        return f"nothing longer than {in_words(panel.reference)} was tried; add all to --history"
     return ""
 
 
-def percent(share: float) -> str:
-    """A loss as a percentage, with enough digits to hold it against a tolerance."""
-    return f"{round(100 * share, 2) + 0:.3g}%" if abs(share) < 1 else f"{share:.0%}"
-
-
-def _verdict(panel: Panel, metric: Metric, population: str, criteria: Criteria) -> Verdict:
-    whom = "users" if population == "all" else f"{population} users"
-    entries, reference = panel.members(population), panel.reference
-    if not entries.any():
-        return Verdict(
-            "inconclusive", f"no {whom} in the test periods", reference, reference, reference, 0.0
-        )
-    tested = {
-        length: found
-        for length in reversed(panel.lengths)
-        if (found := against_reference(panel, metric, population, length, criteria.confidence))
+def _verdict(
+    panel: Panel,
+    curves: Mapping[str, Curve],
+    populations: Sequence[str],
+    criteria: Criteria,
+    obstacle: str,
+) -> dict[str, Any]:
+    """The verdict that holds for all of some populations at once."""
+    present = [curves[name] for name in populations if name in curves]
+    lengths = [n for n in reversed(panel.lengths) if all(n in curve.costs for curve in present)]
+    costs = {n: [curve.costs[n] for curve in present] for n in lengths if present}
+    level = [n for n, found in costs.items() if all(c.value <= criteria.tolerance for c in found)]
+    verdict = _NO_COST | {
+        "status": "inconclusive",
+        "reason": "no length trains on less than the reference",
+        "remedy": "",
+        "confirmed_tolerance": nan,
+        "sufficient_history": panel.reference,
+        "estimated_history": level[-1] if level else panel.reference,
+        "best_history": _best(panel, present[0]) if present else panel.reference,
+        "effective_users": min((curve.pooled.effective_users for curve in present), default=0.0),
     }
-    totals = {n: panel.sample(metric, n, entries).totals.sum() for n in [reference, *tested]}
-    best = (min if metric.is_error else max)(totals, key=totals.__getitem__)
-    if not tested:
-        whole = panel.sample(metric, reference, entries)
-        users = effective_count(whole.per_user(whole.weights))
-        reason = "no length trains on less than the reference"
-        return Verdict("inconclusive", reason, reference, reference, best, users)
-    return _judge(tested, reference, best, metric, criteria.tolerance, whom)
+    absent = [name for name in populations if name not in curves]
+    if absent:
+        obstacle = f"no {people(absent[0])} in the test periods"
+        verdict["reason"] = obstacle
+    if costs:
+        verdict |= _judge(panel, costs, criteria, obstacle)
+    return verdict
 
 
-def _judge(
-    tested: Mapping[str, Comparison],
-    reference: str,
-    best: str,
-    metric: Metric,
-    limit: float,
-    whom: str,
-) -> Verdict:
-    """``tested`` runs from long to short."""
-    level = [reference, *takewhile(lambda n: tested[n].loss <= limit, tested)]
-    passed = list(takewhile(lambda n: not objection(tested[n], limit, metric, whom), tested))
+def _best(panel: Panel, curve: Curve) -> str:
+    """The length with the best value. Of equal ones, the longest."""
+    badness = np.nan_to_num(curve.pooled.metric.sign * curve.pooled.means, nan=inf)
+    return panel.lengths[::-1][int(badness[::-1].argmin())]
+
+
+def _judge(panel: Panel, costs: Costs, criteria: Criteria, obstacle: str) -> dict[str, Any]:
+    """The status, and the cost of the shortest length that passes or else of the nearest to it."""
+    tolerance = criteria.tolerance
+    passed = [n for n, found in costs.items() if all(cost.passes(tolerance) for cost in found)]
     if passed:
-        users = tested[passed[-1]].effective_users
-        return Verdict("saturated", "", passed[-1], level[-1], best, users)
+        length = passed[-1]
+        described = _describe(panel, length, max(costs[length], key=lambda cost: cost.high))
+        if obstacle:
+            return described | {"reason": obstacle}
+        return described | {"status": "saturated", "reason": "", "sufficient_history": length}
 
-    length, first = next(iter(tested.items()))
-    status, reason = "inconclusive", objection(first, limit, metric, whom)
-    if first.low > limit:
-        status = "not-saturated"
-        reason = f"the loss for {whom} is {percent(first.loss)}, and at least {percent(first.low)}"
-    if reason.startswith("the loss"):
-        reason = f"at {Length.parse(length).in_words()} {reason}"
-    return Verdict(status, reason, reference, level[-1], best, first.effective_users)
+    # Nothing passed. A length is as far from passing as it is for its worst population.
+    worst = {length: max(found, key=_distance) for length, found in costs.items()}
+    length = min(worst, key=lambda name: _distance(worst[name]))
+    cost = worst[length]
+    verdict: dict[str, Any] = {}
+    if not obstacle and cost.is_trusted and cost.high < 0.99:
+        verdict["confirmed_tolerance"] = round_up(cost.high)
+
+    if all(any(_is_costly(cost, tolerance) for cost in found) for found in costs.values()):
+        cost = max(costs[length], key=lambda cost: cost.low)
+        verdict["status"] = "not-saturated"
+        verdict["reason"] = (
+            f"for {people(cost.population)}, keeping {in_words(length)} costs "
+            f"{percent(cost.value)}, and at least {percent(cost.low)}"
+        )
+    elif obstacle:
+        verdict["reason"] = obstacle
+    else:
+        verdict["reason"] = objection(length, cost, criteria)
+        verdict["remedy"] = remedy(costs[length], criteria)
+    return verdict | _describe(panel, length, cost)
 
 
-def _headline(panel: Panel, everyone: Verdict, returning: Verdict) -> Verdict:
-    """The more cautious of the two verdicts in every respect."""
-    both, caution = (returning, everyone), ("not-saturated", "inconclusive", "saturated")
-    worse = min(both, key=lambda verdict: caution.index(verdict.status))
-    estimates = [verdict.estimated_history for verdict in both if verdict.effective_users]
-    return Verdict(
-        worse.status,
-        worse.reason,
-        max((verdict.sufficient_history for verdict in both), key=panel.lengths.index),
-        max(estimates, key=panel.lengths.index, default=panel.reference),
-        everyone.best_history,
-        min(verdict.effective_users for verdict in both),
-    )
+def _distance(cost: Cost) -> tuple[bool, float]:
+    """Orders costs by how far they are from passing."""
+    return not cost.is_trusted, cost.high
+
+
+def _is_costly(cost: Cost, tolerance: float) -> bool:
+    return cost.low > tolerance and cost.effective_users >= MIN_USERS
+
+
+def _describe(panel: Panel, length: str, cost: Cost) -> dict[str, Any]:
+    """A length's cost, and the fold in which it was highest."""
+    if isnan(cost.value):
+        return {"effective_users": cost.effective_users}
+    comparison = cost.comparison
+    losses = to_loss(comparison.metric, comparison.fold_gaps[cost.against])
+    fold = int(np.nan_to_num(losses, nan=-inf).argmax())
+    return {
+        "effective_users": cost.effective_users,
+        "cost_history": length,
+        "cost_population": cost.population,
+        "cost_against": panel.lengths[comparison.others[cost.against]],
+        "cost": cost.value,
+        "cost_high": cost.high,
+        "worst_fold_loss": losses[fold],
+        "worst_fold_start": panel.periods["test_start"][fold],
+        "worst_fold_end": panel.periods["test_end"][fold],
+    }

@@ -1,16 +1,25 @@
 """What a study returns, and its results folder."""
 
 import os
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from lkmnd.analysis.conclude import conclude
-from lkmnd.analysis.findings import Findings
+import pandas as pd
+
+from lkmnd.analysis.burden import who_pays
+from lkmnd.analysis.causes import causes
+from lkmnd.analysis.conclude import judge_panels
+from lkmnd.analysis.frontier import frontier, model_ranking
+from lkmnd.analysis.panel import Panel, panels
+from lkmnd.analysis.sentences import cause_sentences, headline, ranking_sentence, target_sentence
+from lkmnd.analysis.uses import use_sentences, uses
 from lkmnd.errors import InputError, unknown
 from lkmnd.results.cells import CellStore
 from lkmnd.results.criteria import Criteria
 from lkmnd.results.folder import Folder
-from lkmnd.results.storage import read_results, write_tables
-from lkmnd.results.tables import write_csv
+from lkmnd.results.storage import read_conclusions, read_measurements, write_tables
+from lkmnd.results.tables import Measurements, write_csv
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -18,31 +27,117 @@ if TYPE_CHECKING:
 
 type PathName = str | os.PathLike[str]
 
-_FINDINGS = ("causes", "frontier", "model_ranking", "who_pays")
+_ANALYSES = ("causes", "frontier", "model_ranking", "uses", "who_pays")
 
 
-class StudyResult(Findings):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class StudyResult(Measurements):
     """
-    What a study found.
+    What a study measured, and what follows from it.
 
     ``curves``, ``verdicts``, ``summary`` and ``user_metrics`` are the tables of the results
-    folder as DataFrames, and ``study`` is the content of its ``study.json``.
+    folder as DataFrames, and ``study`` is the content of its ``study.json``. Each other analysis is
+    computed when it is first asked for.
+
+    Example:
+        >>> result = lkmnd.history_curve("ratings.csv", "bmf")  # doctest: +SKIP
+        >>> result.verdicts.query("population == 'headline'")  # doctest: +SKIP
     """
+
+    curves: pd.DataFrame
+    """A row for each model, policy, history, population and metric."""
+    verdicts: pd.DataFrame
+    """A row for each model, policy and population. ``headline`` is the combined one."""
+
+    @cached_property
+    def panels(self) -> list[Panel]:
+        """The per-user results of each model and policy."""
+        return list(panels(self))
+
+    @cached_property
+    def headlines(self) -> list[str]:
+        """The verdict for each model and policy, in plain words."""
+        return [headline(panel, self.curves, self.verdicts) for panel in self.panels]
+
+    @cached_property
+    def target_sentences(self) -> list[str]:
+        """For each model, its results on repeat and on new targets, if the tests had both."""
+        recent = [panel for panel in self.panels if panel.key["policy"] == "recent"]
+        sentences = [target_sentence(panel, self.curves, self.verdicts) for panel in recent]
+        return [sentence for sentence in sentences if sentence]
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """The headlines, and then what each other analysis concludes."""
+        tasks = self.model_ranking.groupby("task", sort=False)
+        return [
+            *self.headlines,
+            *self.target_sentences,
+            *use_sentences(self.uses),
+            *cause_sentences(self.causes),
+            *(ranking_sentence(rows) for _, rows in tasks if len(rows) > 1),
+        ]
+
+    @cached_property
+    def causes(self) -> pd.DataFrame:
+        """Why each curve flattens. Empty unless ``recent`` and ``random`` both ran."""
+        return causes(self.curves, self.verdicts)
+
+    @cached_property
+    def uses(self) -> pd.DataFrame:
+        """Which use needs the history. Empty unless ``training-only`` and ``profile-only`` ran."""
+        return uses(self.curves, self.verdicts)
+
+    @cached_property
+    def frontier(self) -> pd.DataFrame:
+        """Accuracy against data and against training time, for every model and length."""
+        return frontier(self.summary, self.curves, self.verdicts)
+
+    @cached_property
+    def model_ranking(self) -> pd.DataFrame:
+        """Models by the least data with which each comes within the tolerance of the best."""
+        return model_ranking(self.frontier, self.panels, self.criteria)
+
+    @cached_property
+    def who_pays(self) -> pd.DataFrame:
+        """The loss by activity group, and the share of users who are worse off."""
+        return who_pays(self.panels, self.curves, self.verdicts)
 
     def judge(
         self,
         metric: str | None = None,
         tolerance: float | None = None,
         confidence: float | None = None,
-    ) -> Self:
-        """The same measurements judged again. A setting that is left out stays as it was."""
-        given = {"metric": metric, "tolerance": tolerance, "confidence": confidence}
-        recorded = self.study["study"]
-        settings = {key: recorded[key] if value is None else value for key, value in given.items()}
-        return type(self)(**vars(conclude(self, Criteria.check(settings))))
+    ) -> "StudyResult":
+        """
+        Judge the same measurements again. A setting that is left out stays as it was.
+
+        Args:
+            metric: The metric that decides, of those that were measured.
+            tolerance: The loss that is accepted, such as ``0.02``.
+            confidence: How sure a confirmed length must be, such as ``0.99``.
+
+        Returns:
+            A new result. This one is not altered.
+
+        Example:
+            >>> result.judge(metric="MAE", tolerance=0.02).headlines  # doctest: +SKIP
+        """
+        return _judge(self, {"metric": metric, "tolerance": tolerance, "confidence": confidence})
 
     def plot(self, figure: str = "history") -> "ggplot":
-        """A figure of the report, by the name of its file: ``history``, ``training-time``, ..."""
+        """
+        A figure of the report.
+
+        Args:
+            figure: The name of its file: ``history``, ``training-time``, ...
+
+        Returns:
+            A plotnine figure, which can be restyled and saved.
+
+        Example:
+            >>> result.plot("history").save("history.pdf")  # doctest: +SKIP
+        """
         from lkmnd.report.study_page import study_page
 
         figures = {found.name: found.plot for found in study_page(self).figures}
@@ -51,7 +146,15 @@ class StudyResult(Findings):
         return figures[figure]
 
     def save(self, path: PathName) -> None:
-        """Write the results folder. It must be new or empty, or hold only earlier results."""
+        """
+        Write the results folder.
+
+        Args:
+            path: A folder that is new or empty, or that holds only earlier results.
+
+        Example:
+            >>> result.save("results")  # doctest: +SKIP
+        """
         folder = Folder(path)
         folder.check()
         with folder.locked():
@@ -69,9 +172,37 @@ class StudyResult(Findings):
         return f"<style>{render('blocks.css', {})}</style>{fragment(blocks)}"
 
 
+def conclude(found: Measurements, criteria: Criteria) -> StudyResult:
+    """Draw the curves and the verdicts, and record what they were judged by."""
+    lined_up = list(panels(found))
+    curves, verdicts = judge_panels(lined_up, criteria)
+
+    judged_by = {name: getattr(criteria, name) for name in Criteria.model_fields}
+    study = found.study | {"study": found.study["study"] | judged_by}
+    study.pop("format", None)  # the new tables are written in the newest format
+    if found.is_of_format_1:
+        study["measured_in_format"] = 1
+    result = _with_conclusions(replace(found, study=study), curves, verdicts)
+    object.__setattr__(result, "panels", lined_up)  # so that they are lined up only once
+    return result
+
+
 def load_results(path: PathName) -> StudyResult:
-    """Open a results folder, with its curves and verdicts as they were stored."""
-    return StudyResult(**vars(read_results(path)))
+    """
+    Open a results folder of any format.
+
+    Args:
+        path: The folder that a study wrote.
+
+    Returns:
+        The results, with the curves and verdicts as they were stored.
+
+    Example:
+        >>> lkmnd.load_results("results").headlines  # doctest: +SKIP
+    """
+    found = read_measurements(path)
+    curves, verdicts = read_conclusions(path, found)
+    return _with_conclusions(found, curves, verdicts)
 
 
 def rejudge(path: PathName, **criteria: Any) -> StudyResult:
@@ -79,19 +210,40 @@ def rejudge(path: PathName, **criteria: Any) -> StudyResult:
     folder = Folder(path)
     folder.read_manifest()
     with folder.locked():
-        result = load_results(path).judge(**criteria)
+        result = _judge(read_measurements(path), criteria)
         write_folder(result, folder)
     return result
 
 
 def write_folder(result: StudyResult, folder: Folder) -> None:
+    """Replace a folder's results. Hold its lock."""
     from lkmnd.report.page import write_page
     from lkmnd.report.study_page import study_page
 
     with folder.replacing(result.study) as target:
-        write_tables(result, target)
-        for name in _FINDINGS:
-            if len(table := getattr(result, name)):
+        write_tables(result, result.curves, result.verdicts, target)
+        for name in _ANALYSES:
+            table = getattr(result, name)
+            if len(table):
                 write_csv(table, target / f"{name.replace('_', '-')}.csv")
         write_page(study_page(result), target)
     CellStore(folder.path / "cells").prune(result.study["data"]["fingerprint"])
+
+
+def _judge(found: Measurements, changes: dict[str, Any]) -> StudyResult:
+    given = {name: value for name, value in changes.items() if value is not None}
+    return conclude(found, Criteria.check(found.criteria.model_dump() | given))
+
+
+def _with_conclusions(
+    found: Measurements, curves: pd.DataFrame, verdicts: pd.DataFrame
+) -> StudyResult:
+    return StudyResult(
+        study=found.study,
+        summary=found.summary,
+        user_metrics=found.user_metrics,
+        outputs=found.outputs,
+        errors=found.errors,
+        curves=curves,
+        verdicts=verdicts,
+    )

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from lkmnd.analysis.conclude import conclude
-from lkmnd.api.result import PathName, StudyResult, write_folder
+from lkmnd.api.result import PathName, StudyResult, conclude, write_folder
 from lkmnd.errors import IncompleteStudyError
 from lkmnd.results.cells import CellStore
 from lkmnd.results.folder import Folder
@@ -65,9 +64,7 @@ def history_curve(
             finished, failures = run_jobs(
                 worker, plan.jobs(), store, reporter, cores=study.jobs, ray=study.ray
             )
-            result = StudyResult(
-                **vars(conclude(collect(plan, worker, finished, failures), plan.study))
-            )
+            result = conclude(collect(plan, worker, finished, failures), plan.study)
             if folder is not None:
                 write_folder(result, folder)
     if result.errors:

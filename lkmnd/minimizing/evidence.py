@@ -1,19 +1,20 @@
-"""Whether a study justifies deleting anything."""
+"""Whether a study justifies deleting anything. Stored verdicts are never trusted for this."""
+
+from typing import Any
 
 import numpy as np
 
-from lkmnd.analysis.panel import Panel, panels
-from lkmnd.analysis.sentences import MOSTLY, fallback_share
-from lkmnd.analysis.verdicts import verdict_rows
+from lkmnd.analysis.cautions import cautions
+from lkmnd.analysis.conclude import headline_verdict
+from lkmnd.analysis.panel import Panel, justifies_deleting, panels
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError
-from lkmnd.evaluation.metrics import ONE_PLUS_RANDOM
-from lkmnd.results.criteria import Criteria
+from lkmnd.evaluation.metrics import ONE_PLUS_RANDOM, Metric
 from lkmnd.results.tables import Measurements
-from lkmnd.splitting.lengths import Length
 
 
 def choose_panel(found: Measurements, model: str | None, policy: str | None) -> Panel:
+    """The model and policy that were named. One that is the only choice need not be."""
     left = list(panels(found))
     for option, wanted in (("model", model), ("policy", policy)):
         names = [panel.label if option == "model" else panel.key["policy"] for panel in left]
@@ -30,42 +31,72 @@ def choose_panel(found: Measurements, model: str | None, policy: str | None) -> 
 
 
 def sufficient_history(found: Measurements, panel: Panel) -> str:
-    """The length that may be kept, if the verdict can bear the weight."""
-    criteria = Criteria.check({name: found.study["study"][name] for name in Criteria.model_fields})
-    verdict = list(verdict_rows(panel, criteria))[-1]
-    length, why = verdict["sufficient_history"], ""
-    if verdict["status"] != "saturated":
-        why = f"its headline is {verdict['status']}: {verdict['reason']}"
-    elif panel.reference != "all":
-        why = (
-            f"it was compared with {Length.parse(panel.reference).in_words()} only; add all to "
-            "--history"
-        )
-    elif panel.key["task"] == "topn" and found.study["study"]["exclude_seen"] == "all":
-        why = (
-            "--exclude-seen all filters on history that would be deleted; run it with kept or none"
-        )
-    elif verdict["metric"].startswith(ONE_PLUS_RANDOM):
-        why = (
-            f"{verdict['metric']} filters on history that would be deleted; judge by another "
-            "--metric"
-        )
-    elif (share := fallback_share(panel, length)) > MOSTLY:
-        why = f"the fallback, not the model, scored {share:.0%} of returning users' tests"
-    if why:
-        raise InputError(f"the verdict for {panel.label} does not justify deleting data: {why}")
-    return str(length)
+    """The length that may be kept, if the measurements can bear the weight."""
+    verdict = headline_verdict(panel, found.criteria)
+    reasons = _objections(found, panel, verdict) or cautions(panel, verdict["sufficient_history"])
+    if reasons:
+        raise _refusal(panel, reasons[0])
+    return str(verdict["sufficient_history"])
 
 
 def check_data(found: Measurements, panel: Panel, log: Log) -> None:
-    """Refuse lists of format 1 that hid the items which a user came back to in this log."""
-    if found.study.get("format") != 1 or panel.key["task"] != "topn":
+    """Refuse measurements of format 1 for faults that only the study's log can show."""
+    if not found.is_of_format_1:
         return
-    if found.study["study"]["exclude_seen"] == "none":
-        return
-    pairs = log.user_codes.astype(np.int64) * len(log.items) + log.item_codes
-    if len(np.unique(pairs)) < len(pairs):
-        raise InputError(
-            f"the verdict for {panel.label} does not justify deleting data: lkmnd 0.1.0 hid the "
-            "items that users came back to, which favours a short history; run the study again"
+    if _ranks(panel):
+        if found.study["study"]["exclude_seen"] != "none" and _has_repeats(log):
+            raise _refusal(
+                panel,
+                "lkmnd 0.1.0 hid the items that users came back to, which favours a short history; "
+                "run the study again",
+            )
+    elif _errs_more_than_the_mean(found, panel, log):
+        raise _refusal(panel, "the model errs more than predicting the mean rating would")
+
+
+def _objections(found: Measurements, panel: Panel, verdict: dict[str, Any]) -> list[str]:
+    reasons = []
+    if not justifies_deleting(panel.key["policy"]):
+        reasons.append(
+            f"the {panel.key['policy']} policy cuts one use of history, and deleting cuts both; "
+            "use a verdict of --policy recent"
         )
+    if verdict["status"] != "saturated":
+        reasons.append(f"its headline is {verdict['status']}: {verdict['reason']}")
+    if _ranks(panel) and found.study["study"]["exclude_seen"] == "all":
+        reasons.append(
+            "--exclude-seen all filters on history that would be deleted; run it with kept or none"
+        )
+    if verdict["metric"].startswith(ONE_PLUS_RANDOM):
+        reasons.append(
+            f"{verdict['metric']} filters on history that would be deleted; judge by another "
+            "--metric"
+        )
+    return reasons
+
+
+def _ranks(panel: Panel) -> bool:
+    return not Metric(panel.metrics[0]).is_error
+
+
+def _has_repeats(log: Log) -> bool:
+    pairs = np.sort(log.user_codes.astype(np.int64) * len(log.items) + log.item_codes)
+    return bool(np.any(pairs[1:] == pairs[:-1]))
+
+
+def _errs_more_than_the_mean(found: Measurements, panel: Panel, log: Log) -> bool:
+    """Whether it does at its best length, by more than the tolerance."""
+    if log.ratings is None:
+        return False
+    errors = []
+    for period in panel.periods.itertuples():
+        tested = log.window(period.test_start.value, period.test_end.value)
+        errors.append(log.ratings[tested] - log.ratings[: tested.start].mean(dtype=np.float64))
+    baseline = np.sqrt(np.mean(np.square(np.concatenate(errors))))
+    squares = np.average(panel.values("RMSE") ** 2, axis=2, weights=panel.n_test)
+    best = np.sqrt(squares.mean(axis=1).min())
+    return bool(best > baseline * (1 + found.criteria.tolerance))
+
+
+def _refusal(panel: Panel, reason: str) -> InputError:
+    return InputError(f"the verdict for {panel.label} does not justify deleting data: {reason}")

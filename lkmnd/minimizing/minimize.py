@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lkmnd.analysis.findings import Findings
 from lkmnd.data.log import Log, Rows, format_date
 from lkmnd.data.reading import Data, read_events
 from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
@@ -17,7 +16,8 @@ from lkmnd.errors import InputError
 from lkmnd.minimizing.copying import check_target, copy_rows
 from lkmnd.minimizing.evidence import choose_panel, sufficient_history
 from lkmnd.minimizing.retention import necessary_rows
-from lkmnd.results.storage import read_results
+from lkmnd.results.storage import read_measurements
+from lkmnd.results.tables import Measurements
 from lkmnd.splitting.cutoffs import parse_moment
 from lkmnd.splitting.lengths import Length
 
@@ -48,7 +48,7 @@ def minimize_log(
     data: Data,
     output: str | os.PathLike[str] | None = None,
     *,
-    results: Findings | str | os.PathLike[str] | None = None,
+    results: Measurements | str | os.PathLike[str] | None = None,
     model: str | None = None,
     policy: str | None = None,
     keep: str | None = None,
@@ -85,9 +85,7 @@ def minimize_log(
         log = read_events(data, reading := ReadOptions.check(options)).sorted()
         rows, rule = _since(log, start)
     else:
-        found = (
-            results if isinstance(results, Findings) else Findings(**vars(read_results(results)))
-        )
+        found = results if isinstance(results, Measurements) else read_measurements(results)
         panel = choose_panel(found, model, policy)
         length, settings = sufficient_history(found, panel), found.study["study"]
         stored = {key: settings[key] for key in ReadOptions.model_fields if key not in FILE_OPTIONS}

@@ -1,36 +1,42 @@
 """What a history costs, and how a study was laid out."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
 import plotnine as pn
 
-from lkmnd.analysis.findings import Findings
 from lkmnd.report import style
 from lkmnd.report.curve_figures import by_model, lengths_of, main_policy, shown
 from lkmnd.results.tables import SERIES
 
+if TYPE_CHECKING:
+    from lkmnd.api.result import StudyResult
 
-def time_figure(found: Findings) -> pn.ggplot:
+
+MAX_FOLDS = 24
+"""The time line shows no more folds than this, the newest."""
+
+
+def time_figure(found: "StudyResult") -> pn.ggplot:
     """Training time against history."""
-    rows = found.summary.groupby([*SERIES, "history"], as_index=False, sort=False)[
-        "train_time"
-    ].mean()
-    rows = shown(rows).assign(panel="Training time")
+    points = found.summary.groupby([*SERIES, "history"], as_index=False, sort=False)
+    rows = shown(points["train_time"].mean()).assign(panel="Training time")
     return by_model(rows, "train_time") + pn.scale_y_continuous(name="Seconds", limits=(0, None))
 
 
-def fallback_figure(found: Findings) -> pn.ggplot:
+def fallback_figure(found: "StudyResult") -> pn.ggplot:
     """The share of the tests that the fallback scored, for the models that needed it."""
     rows = pd.DataFrame(
         panel.key
         | {
             "history": length,
             "panel": f"{population} users",
-            "share": panel.fallback_share(length, entries),
+            "share": panel.fallback_share(length, panel.members(population)),
         }
         for panel in found.panels
         if panel.cells["fallback_share"].any()
         for population in ("returning", "new")
-        if (entries := panel.members(population)).any()
+        if panel.members(population).any()
         for length in panel.lengths
     )
     rows = shown(rows.assign(panel=style.literal(rows["panel"])))
@@ -39,7 +45,7 @@ def fallback_figure(found: Findings) -> pn.ggplot:
     )
 
 
-def frontier_figure(found: Findings, task: str) -> pn.ggplot:
+def frontier_figure(found: "StudyResult", task: str) -> pn.ggplot:
     """Accuracy against data and against training time. A line joins the unbeaten points."""
     points = shown(found.frontier.query("task == @task"), every_policy=True)
     costs = {
@@ -53,7 +59,8 @@ def frontier_figure(found: Findings, task: str) -> pn.ggplot:
         ],
         ignore_index=True,
     )
-    rows["label"], edge = style.literal(rows["label"]), rows[rows["edge"]]
+    rows["label"] = style.literal(rows["label"])
+    edge = rows[rows["edge"]]
     edge = edge[edge.duplicated("panel", keep=False)]
     return (
         pn.ggplot(rows, pn.aes("cost", "value"))
@@ -66,10 +73,10 @@ def frontier_figure(found: Findings, task: str) -> pn.ggplot:
     )
 
 
-def fold_figure(found: Findings) -> pn.ggplot:
+def fold_figure(found: "StudyResult") -> pn.ggplot:
     """The folds on a time line, with a tick where each window starts."""
     cells = found.summary[found.summary["policy"] == main_policy(found.summary)]
-    cells = cells.drop_duplicates(["fold", "history"]).query("fold < 40")
+    cells = cells.drop_duplicates(["fold", "history"]).query("fold < @MAX_FOLDS")
     cells = cells.assign(
         **{
             name: cells[name].dt.tz_localize(None)
@@ -85,7 +92,9 @@ def fold_figure(found: Findings) -> pn.ggplot:
             folds.assign(start=folds["test_start"], end=folds["test_end"], kind="test period"),
         ]
     )
-    named, gap = [], (spans["end"].max() - spans["start"].min()) / 60
+    # Name as many of the windows' starts as there is room for.
+    named = []
+    gap = (spans["end"].max() - spans["start"].min()) / 60
     for _, starts in cells.set_index("history").groupby("fold"):
         starts = starts.loc[lengths_of(starts.reset_index())[::-1]].reset_index()
         free = starts["train_start"].min() - gap
@@ -109,6 +118,6 @@ def fold_figure(found: Findings) -> pn.ggplot:
         + pn.scale_fill_manual(["#B5D6EB", style.ORANGE])
         + pn.scale_y_reverse(name="Fold", breaks=folds["fold"].tolist())
         + pn.scale_x_datetime(name="", labels=style.dates)
-        + style.theme(1.2 + 0.45 * len(folds))
+        + style.theme(1.2 + 0.35 * len(folds))
         + pn.theme(panel_grid_major_y=pn.element_blank())
     )

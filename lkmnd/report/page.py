@@ -51,7 +51,8 @@ class Figure:
             figure.get_layout_engine().execute(figure)
             figure.set_layout_engine(None)
             for name in formats:
-                figure.savefig(stream := BytesIO(), format=name, metadata=_FORMATS[name])
+                stream = BytesIO()
+                figure.savefig(stream, format=name, metadata=_FORMATS[name])
                 files[name] = stream.getvalue()
         return files
 

@@ -11,11 +11,16 @@ from typing import Any
 import pandas as pd
 import plotnine as pn
 
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#666666"
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREEN = "#009E73"
+GREY = "#666666"
 _COLOURS = [BLUE, ORANGE, GREEN, "#CC79A7", "#000000", "#E69F00", "#56B4E9"]  # Okabe and Ito's
 _SHAPES = "o^sDvPX<>*"
 _LINES = ["solid", "dashed", "dashdot", "dotted"]
 _WIDTH = 7.2
+_NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+"""Characters that an SVG file cannot hold. A label spells them out."""
 
 
 def theme(height: float) -> pn.theme:
@@ -48,13 +53,15 @@ def literal(texts: Iterable[str], width: int = 26) -> pd.Categorical:
 
 def _wrapped(line: str, width: int) -> str:
     """A long label breaks before each of a model's settings, if it has any."""
+    line = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], line)
     parts = re.split("(?<=[:,])(?! )", line) if len(line) > width else [line]
     return "\n".join(fill(part, width, break_on_hyphens=False) for part in parts)
 
 
 def keyed(values: pd.Series, *aesthetics: str) -> list[Any]:
     """Scales that tell groups apart by colour and by shape or line. One group gets no legend."""
-    count, longest = values.nunique(), values.astype(str).str.len().max()
+    count = values.nunique()
+    longest = values.astype(str).str.len().max()
     choices = {"color": _COLOURS, "shape": _SHAPES, "linetype": _LINES}
     columns = max(96 // (min(longest, 26) + 6), 1)
     layout = {"nrow": ceil(count / columns), "byrow": True}

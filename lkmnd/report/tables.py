@@ -1,13 +1,15 @@
 """Tables for people to read: short headings, and cells that are already text."""
 
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from lkmnd.analysis.panel import DECIDING
 from lkmnd.results.tables import SERIES, TIME_COLUMNS, series_label
 
 if TYPE_CHECKING:
-    from lkmnd.analysis.findings import Findings
+    from lkmnd.api.result import StudyResult
 
 
 def labels(table: pd.DataFrame) -> list[str]:
@@ -16,33 +18,57 @@ def labels(table: pd.DataFrame) -> list[str]:
 
 
 def written(values: pd.Series, form: str) -> pd.Series:
-    """Numbers in a format, with nothing for a missing one."""
+    """Numbers in a format, with nothing for one that is missing or infinite."""
+    known = values.notna() & ~values.isin([inf, -inf])
     return pd.Series(
-        ["" if pd.isna(value) else format(value, form) for value in values], values.index
+        [format(value, form) if shown else "" for value, shown in zip(values, known, strict=True)],
+        values.index,
     )
 
 
 def is_numeric(column: pd.Series) -> bool:
     """Whether a column of text is aligned to the right."""
-    return bool(column.astype(str).str.fullmatch(r"[-+]?[\d,.]*[%x]?|all").all())
-
-
-def verdict_table(found: "Findings") -> pd.DataFrame:
-    """The verdicts for all users and for returning users, which make up the headline."""
-    verdicts = found.verdicts[found.verdicts["population"].isin(["all", "returning"])]
-    keys = [*SERIES, "population", "metric"]
-    rows = verdicts.merge(found.curves.groupby(keys)["value"].last(), "left", keys)
-    return _about(rows).assign(
-        users=rows["population"],
-        **_values(rows),
-        **{"levels off": rows["estimated_history"]},
-        confirmed=rows["sufficient_history"].where(rows["status"] == "saturated", ""),
-        status=rows["status"],
+    return bool(
+        column.astype(str).str.fullmatch(r"[-+]?[\d,.]*[%x]?( \(.*%\))?|all|not tested").all()
     )
+
+
+def verdict_table(found: "StudyResult") -> pd.DataFrame:
+    """The headline of each model and policy."""
+    rows = found.verdicts[found.verdicts["population"] == "headline"]
+    return _about(rows).assign(
+        metric=rows["metric"],
+        status=rows["status"],
+        confirmed=rows["sufficient_history"].where(rows["status"] == "saturated", ""),
+        estimate=rows["estimated_history"],
+    )
+
+
+def cost_table(found: "StudyResult") -> pd.DataFrame:
+    """What each length costs, by the deciding metric. Empty for verdicts of format 1."""
+    if "cost" not in found.curves:
+        return pd.DataFrame()
+    deciding = found.verdicts[[*SERIES, "metric"]].drop_duplicates()
+    points = found.curves.merge(deciding)
+    rows = points[points["population"] == "all"].reset_index(drop=True)
+    columns = {
+        "history": rows["history"],
+        "data kept": written(rows["data_share"], ".0%"),
+        **_values(rows),
+    }
+    for population, heading in zip(DECIDING, ("cost", "if returning"), strict=True):
+        own = points[points["population"] == population]
+        own = rows[[*SERIES, "history"]].merge(own[own["cost_against"] != ""], "left")
+        costs = written(own["cost"], "z.2%")
+        bounds = written(own["cost_high"], "z.2%")
+        columns[heading] = costs.where(bounds == "", costs + " (" + bounds + ")")
+    columns["cost"] = columns["cost"].mask(rows["cost"].isna(), "not tested")
+    return _about(rows).assign(**columns)
 
 
 def ranking_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of the model ranking."""
+    certainty = rows["confirmed"].map({True: "within the tolerance", False: "an estimate"})
     columns = {
         "history": rows["history"],
         "data kept": written(rows["data_share"], ".0%"),
@@ -50,9 +76,7 @@ def ranking_table(rows: pd.DataFrame) -> pd.DataFrame:
         "gap": written(rows["gap"], "z.2%"),
         "for returning users": written(rows["returning_gap"], "z.2%"),
         "seconds": written(rows["train_time"], ",.2f"),
-        "confirmed": rows["confirmed"]
-        .map({True: "yes", False: "no"})
-        .where(rows["rank"].notna(), ""),
+        "gap is": certainty.where(rows["rank"].notna(), ""),
     }
     return pd.concat(
         [written(rows["rank"], "d").rename("rank"), _about(rows).assign(**columns)], axis=1
@@ -72,6 +96,7 @@ def burden_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of who pays."""
     columns = {
         "history": rows["history"] + rows["confirmed"].map({True: "", False: " (estimate)"}),
+        "against": rows["against"],
         "earlier rows": rows["activity"].replace("all", "any"),
         "users": written(rows["n_users"], ","),
         "loss": written(rows["loss"], "+z.2%"),
@@ -86,10 +111,8 @@ def cell_table(cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of a plan."""
     dates = {name: written(cells[name], "%Y-%m-%d") for name in TIME_COLUMNS}
     keys = {name: cells[name] for name in ("task", "fold", "history", "repeat")}
-    rows, stored = (
-        written(cells["train_ratings"], ","),
-        cells["stored"].map({True: "yes", False: "no"}),
-    )
+    rows = written(cells["train_ratings"], ",")
+    stored = cells["stored"].map({True: "yes", False: "no"})
     return _about(cells).assign(**keys, **dates, train_ratings=rows, stored=stored)
 
 

@@ -11,5 +11,5 @@ class Criteria(Settings):
     metric: str | None = None
     """By default ``RMSE`` for ratings and ``NDCG@10`` for rankings."""
     tolerance: float = Field(0.01, gt=0, lt=1)
-    """The loss that is accepted, as a share of the reference's value."""
+    """The loss that is accepted, as a share of what the best longer history reaches."""
     confidence: float = Field(0.95, ge=0.5, lt=1)

@@ -1,54 +1,38 @@
-"""Writing a study's results to their folder, and reading them back."""
+"""Writing a study's tables to their folder, and reading them back."""
 
 import os
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
 from lkmnd.errors import InputError
+from lkmnd.results import tables
 from lkmnd.results.folder import Folder
-from lkmnd.results.tables import (
-    CELL_KEYS,
-    CURVE_COLUMNS,
-    SUMMARY_COLUMNS,
-    USER_COLUMNS,
-    VERDICT_COLUMNS,
-    Measurements,
-    read_csv,
-    write_csv,
-)
+from lkmnd.results.tables import Measurements, read_csv, write_csv
 
-_USER_METRICS, _ERRORS = "run-user-metrics.parquet", "errors.log"
-_CSV_FILES = {
-    "summary": ("run-summary.csv", SUMMARY_COLUMNS),
-    "curves": ("curves.csv", CURVE_COLUMNS),
-    "verdicts": ("verdicts.csv", VERDICT_COLUMNS),
-}
+_SUMMARY = "run-summary.csv"
+_USER_METRICS = "run-user-metrics.parquet"
+_CURVES = "curves.csv"
+_VERDICTS = "verdicts.csv"
+_ERRORS = "errors.log"
+_RUN_AGAIN = "run the study again with the same -o, which reuses its finished cells"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Results(Measurements):
-    """Measurements, and what was concluded from them."""
-
-    curves: pd.DataFrame
-    """A row for each model, policy, history, population and metric."""
-    verdicts: pd.DataFrame
-    """A row for each model, policy and population. ``headline`` is the combined one."""
-
-
-def write_tables(results: Results, target: Path) -> None:
-    """Write every table into an empty folder."""
-    for name, (file, _) in _CSV_FILES.items():
-        write_csv(getattr(results, name), target / file)
-    results.user_metrics.to_parquet(target / _USER_METRICS, index=False, compression="zstd")
-    if results.errors:
-        (target / _ERRORS).write_text(results.errors, "utf-8")
-    for name, output in results.outputs.items():
+def write_tables(
+    found: Measurements, curves: pd.DataFrame, verdicts: pd.DataFrame, target: Path
+) -> None:
+    """Write the measurements, the curves and the verdicts into an empty folder."""
+    write_csv(found.summary, target / _SUMMARY)
+    write_csv(curves, target / _CURVES)
+    write_csv(verdicts, target / _VERDICTS)
+    found.user_metrics.to_parquet(target / _USER_METRICS, index=False, compression="zstd")
+    if found.errors:
+        (target / _ERRORS).write_text(found.errors, "utf-8")
+    for name, output in found.outputs.items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(output, Path):
             shutil.copyfile(output, target / name)
@@ -56,36 +40,91 @@ def write_tables(results: Results, target: Path) -> None:
             parquet.write_table(output, target / name, compression="zstd")
 
 
-def read_results(path: str | os.PathLike[str]) -> Results:
-    """The results in a folder, as they were stored."""
+def read_measurements(path: str | os.PathLike[str]) -> Measurements:
+    """What a study measured, from its results folder."""
     folder = Folder(path)
     study = folder.read_manifest()
     files = study.pop("files")
+    user_columns = [*tables.CELL_KEYS, *tables.USER_COLUMNS]
+    user_metrics = _read(folder, _USER_METRICS, pd.read_parquet, user_columns, _RUN_AGAIN)
+    summary = _read(folder, _SUMMARY, _read_whole_csv, tables.SUMMARY_COLUMNS, _RUN_AGAIN)
+    if len(summary) != user_metrics.groupby(tables.CELL_KEYS, observed=True).ngroups:
+        raise _damaged(folder, _SUMMARY, f"its cells are not those of {_USER_METRICS}", _RUN_AGAIN)
 
-    def read(name: str, reader: Any, columns: list[str]) -> pd.DataFrame:
-        try:
-            table = reader(folder.file(name))
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise InputError(f"cannot read {folder.path / name}: {error}") from None
-        if missing := [column for column in columns if column not in table]:
-            raise InputError(f"{folder.path / name} has lost its column {missing[0]}")
-        return table
-
+    outputs = [name for name in files if name.startswith("outputs/")]
     errors = folder.file(_ERRORS)
-    return Results(
+    return Measurements(
         study=study,
-        user_metrics=read(_USER_METRICS, pd.read_parquet, [*CELL_KEYS, *USER_COLUMNS]),
-        outputs={
-            name: folder.file(name)
-            for name in files
-            if name.startswith("outputs/") and ".." not in Path(name).parts
-            if folder.file(name).is_file()
-        },
+        summary=summary,
+        user_metrics=user_metrics,
+        outputs={name: folder.file(name) for name in outputs if folder.file(name).is_file()},
         errors=errors.read_text("utf-8") if errors.is_file() else "",
-        **{name: read(file, read_csv, columns) for name, (file, columns) in _CSV_FILES.items()},
     )
 
 
-def read_measurements(path: str | os.PathLike[str]) -> Measurements:
-    """What a study measured, from its results folder."""
-    return read_results(path)
+def read_conclusions(
+    path: str | os.PathLike[str], found: Measurements
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The curves and the verdicts that were stored with some measurements."""
+    folder = Folder(path)
+    advice = f"`lkmnd report {folder.path}` writes it again"
+    if found.study["format"] == 1:
+        curve_columns = tables.FORMAT_1_CURVE_COLUMNS
+        verdict_columns = tables.FORMAT_1_VERDICT_COLUMNS
+    else:
+        curve_columns = tables.CURVE_COLUMNS
+        verdict_columns = tables.VERDICT_COLUMNS
+    curves = _read(folder, _CURVES, _read_whole_csv, curve_columns, advice)
+    verdicts = _read(folder, _VERDICTS, _read_whole_csv, verdict_columns, advice)
+
+    # A file may also be cut between two lines.
+    series = found.summary.groupby(tables.SERIES, sort=False)
+    if (verdicts["population"] == "headline").sum() != series.ngroups:
+        raise _damaged(folder, _VERDICTS, "rows are missing", advice)
+    if len(curves) != _count_curve_rows(found):
+        raise _damaged(folder, _CURVES, "rows are missing", advice)
+    return curves, verdicts
+
+
+def _count_curve_rows(found: Measurements) -> int:
+    """A row for each length, of each metric and population that has a value."""
+    table = found.user_metrics
+    metrics = table.columns.difference(tables.NOT_METRICS)
+    has_value = table.groupby([*tables.SERIES, "population"], observed=True)[metrics].count() > 0
+    total = 0
+    for key, cells in found.summary.groupby(tables.SERIES):
+        own = has_value.xs(key, level=tables.SERIES)
+        for_all = own.any()
+        # Format 1 counted a missing value as 0, so each population had every metric.
+        for_each = len(own) * for_all if found.study["format"] == 1 else own.sum()
+        total += int((for_all + for_each).sum()) * cells["history"].nunique()
+    return total
+
+
+def _read(
+    folder: Folder,
+    name: str,
+    reader: Callable[[Path], pd.DataFrame],
+    columns: list[str],
+    advice: str,
+) -> pd.DataFrame:
+    file = folder.file(name)
+    try:
+        table = reader(file)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise _damaged(folder, name, cause, advice) from None
+    for column in columns:
+        if column not in table:
+            raise _damaged(folder, name, f"it has lost its column {column}", advice)
+    return table
+
+
+def _read_whole_csv(file: Path) -> pd.DataFrame:
+    if not file.read_bytes().endswith(b"\n"):
+        raise ValueError("it is cut short")
+    return read_csv(file)
+
+
+def _damaged(folder: Folder, name: str, cause: str, advice: str) -> InputError:
+    return InputError(f"cannot read {folder.path / name} ({cause}); {advice}")

@@ -46,10 +46,15 @@ def end_of(times: Times) -> int:
     return (int(times.max()) // SECOND + 1) * SECOND
 
 
+def describe_extent(times: Times) -> str:
+    """When some sorted times start and end, for a message."""
+    return f"the data runs from {format_date(times[0])} to {format_date(times[-1])}"
+
+
 def check_folds(folds: Sequence[Fold], log: Log) -> list[Fold]:
     """The folds, newest first, if each has rows to train and to test on and none overlap."""
     folds = sorted(folds, key=lambda fold: -fold.test_start)
-    span = f"the data runs from {format_date(log.times[0])} to {format_date(log.times[-1])}"
+    span = describe_extent(log.times)
     if not folds:
         raise InputError("the splitter made no fold")
     for number, fold in enumerate(folds):

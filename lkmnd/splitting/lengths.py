@@ -46,7 +46,8 @@ class Length:
     @classmethod
     def duration(cls, text: str) -> "Length":
         """Read a length that must be a duration."""
-        if not (length := cls.parse(text)).is_duration:
+        length = cls.parse(text)
+        if not length.is_duration:
             raise InputError(f"{text!r} is not a duration such as 12h, 90d, 4w, 6mo or 2y")
         return length
 
@@ -75,6 +76,13 @@ class Length:
         offset = pd.DateOffset(**{f"{_UNITS[self.unit]}s": self.count * times})
         return int((pd.Timestamp(time) - offset).value)
 
+    def steps_before(self, time: int, steps: int) -> list[int]:
+        """A time, and those that lie 1 to ``steps`` of this duration before it."""
+        if self.unit in ("mo", "y"):
+            return [self.before(time, step) for step in range(steps + 1)]
+        size = round(self.size * 24) * DAY // 24
+        return [max(time - step * size, BEGINNING) for step in range(steps + 1)]
+
     def start(self, fold: Fold) -> int:
         """Where a fold's window of this length starts."""
         if self.is_duration:
@@ -93,7 +101,8 @@ def parse_history(history: History) -> list[Length]:
         if not dots:
             lengths.append(Length.parse(word))
             continue
-        low, high = Length.parse(first), Length.parse(last)
+        low = Length.parse(first)
+        high = Length.parse(last)
         if "all" in (low.unit, high.unit) or low.unit not in ("", high.unit):
             raise InputError(f"history {word!r}: write a range as 1..7 or 1..6mo")
         if not 0 <= high.count - low.count < MAX_SEGMENTS:

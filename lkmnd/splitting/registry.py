@@ -65,6 +65,7 @@ def make_folds(
 def _find(name: str) -> Splitter:
     if name in SPLITTERS:
         return SPLITTERS[name]
-    if name in (others := plugins("splitters")):
+    others = plugins("splitters")
+    if name in others:
         return load_plugin(others[name])
     raise InputError(unknown("splitter", name, [*SPLITTERS, *others]))

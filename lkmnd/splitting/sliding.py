@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from lkmnd.data.log import SECOND, format_date, format_time
+from lkmnd.data.log import SECOND, format_time
 from lkmnd.errors import InputError
-from lkmnd.splitting.folds import MAX_SEGMENTS, Fold, Times, end_of
+from lkmnd.splitting.folds import MAX_SEGMENTS, Fold, Times, describe_extent, end_of
 from lkmnd.splitting.lengths import Length
 
 
@@ -26,7 +26,8 @@ def equal_counts(times: Times, segments: int, folds: int) -> list[Fold]:
 
 def equal_durations(times: Times, segments: int, folds: int) -> list[Fold]:
     """Segments that last equally long, to the second."""
-    first, last = int(times[0]) // SECOND, end_of(times) // SECOND
+    first = int(times[0]) // SECOND
+    last = end_of(times) // SECOND
     if last - first < segments:
         raise InputError(f"the data spans {last - first} seconds, too few for {segments} segments")
     cuts = [first + (last - first) * j // segments for j in range(segments + 1)]
@@ -40,9 +41,8 @@ def calendar_periods(times: Times, period: Length, folds: int) -> list[Fold]:
         cuts.append(period.before(cuts[0], len(cuts)))
     if len(cuts) < folds + 2:
         raise InputError(
-            f"{folds} test periods of {period} leave nothing to train on: the data runs from "
-            f"{format_date(times[0])} to {format_date(times[-1])}; shorten --test-period, or "
-            "use fewer --folds"
+            f"{folds} test periods of {period} leave nothing to train on: "
+            f"{describe_extent(times)}; shorten --test-period, or use fewer --folds"
         )
     return _slide(cuts[::-1], folds)
 
@@ -51,4 +51,7 @@ def _slide(cuts: Sequence[int], folds: int) -> list[Fold]:
     if folds > len(cuts) - 2:
         raise InputError(f"{folds} folds need at least {folds + 1} segments, not {len(cuts) - 1}")
     newest = list(cuts[::-1])
-    return [Fold(newest[n + 1], newest[n], newest[n + 2 :]) for n in range(folds)]
+    return [
+        Fold(test_start=newest[n + 1], test_end=newest[n], boundaries=newest[n + 2 :])
+        for n in range(folds)
+    ]

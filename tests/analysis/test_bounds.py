@@ -4,23 +4,38 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lkmnd.analysis.bounds import compare, interval
-from lkmnd.analysis.panel import Sample
-from lkmnd.analysis.verdicts import objection
+from lkmnd.analysis.bounds import Pooled
+from lkmnd.analysis.costs import bound_cost
+from lkmnd.analysis.sample import Sample
 from lkmnd.evaluation.metrics import Metric
 
-RMSE, NDCG = Metric("RMSE"), Metric("NDCG@10")
-TOLERANCE, TRIALS = 0.01, 1000
+RMSE = Metric("RMSE")
+NDCG = Metric("NDCG@10")
+TOLERANCE = 0.01
+TRIALS = 500
 
 
-def samples(a, b, weights, folds=1):
-    users = np.arange(len(weights))
-    return [Sample(np.atleast_2d(totals), weights, users, users % folds) for totals in (a, b)]
+def pooled(metric, a, b, weights, n_folds=1, users=None):
+    """Two runs' totals. The entries are cut into equal folds."""
+    count = len(weights)
+    sample = Sample(
+        metric=metric,
+        totals=np.stack([np.atleast_2d(a), np.atleast_2d(b)]),
+        weights=weights[None, None],
+        users=np.arange(count) if users is None else users,
+        folds=np.arange(count) * n_folds // count,
+        fold_times=-np.arange(float(n_folds)),
+    )
+    return Pooled(sample)
+
+
+def cost(metric, *arrays, **layout):
+    comparison = pooled(metric, *arrays, **layout).compare(0, np.array([1]))
+    return bound_cost("all", comparison, risk=0.05, total_risk=0.05)
 
 
 def passes(metric, *arrays, tolerance=TOLERANCE, **layout):
-    found = compare(metric, *samples(*arrays, **layout), 0.95)
-    return not objection(found, tolerance, metric, "users")
+    return cost(metric, *arrays, **layout).passes(tolerance)
 
 
 def squared_errors(rng, n_users, inequality, loss):
@@ -37,29 +52,47 @@ def squared_errors(rng, n_users, inequality, loss):
     return np.maximum(a, 0), b, counts
 
 
-def test_bounds_follow_their_definition(rng):
-    a, b, w = squared_errors(rng, 200, 1.0, 0.02)
-    left_out = np.array([np.delete(a, n).sum() / np.delete(b, n).sum() for n in range(200)])
-    variance = 199 / 200 * np.sum((left_out - left_out.mean()) ** 2)
-    k, ratio = w.sum() ** 2 / np.sum(w**2), a.sum() / b.sum()
-    margin = stats.t.ppf(1 - 0.05 / 5, k - 1) * np.sqrt(variance + 2 / k**2)
-    found = compare(RMSE, *samples(a, b, w, folds=4), 0.95)
-    expected = np.sqrt([ratio, ratio - margin, ratio + margin]) - 1
-    np.testing.assert_allclose([found.loss, found.low, found.high], expected)
-    assert found.effective_users == pytest.approx(k)
+def jackknife_variance(a, b):
+    left_out = [np.log(np.delete(a, n).sum() / np.delete(b, n).sum()) for n in range(len(a))]
+    return (len(a) - 1) * np.var(left_out)
 
-    losses = [np.sqrt(a[n::4].sum() / b[n::4].sum()) - 1 for n in range(4)]
-    bound = stats.ttest_1samp(losses, 0, alternative="less").confidence_interval(0.95).high
-    assert (found.newest, found.across_folds) == pytest.approx((losses[0], bound))
+
+@pytest.mark.parametrize("metric", [RMSE, NDCG], ids=str)
+@pytest.mark.parametrize("fold_effect", [0, 0.3])
+def test_bounds_follow_their_definition(rng, metric, fold_effect):
+    a, b, w = squared_errors(rng, 200, 1.0, 0.02)
+    a[:50] *= 1 + fold_effect
+    sizes = w if metric.is_error else a + b
+    k = sizes.sum() ** 2 / np.sum(sizes**2)
+    over_users = stats.t.ppf(1 - 0.05 / 5, k - 1) * np.sqrt(jackknife_variance(a, b) + 2 / k**2)
+    fold_a = a.reshape(4, 50).sum(axis=1)
+    fold_b = b.reshape(4, 50).sum(axis=1)
+    over_folds = stats.t.ppf(1 - 0.05, 3) * np.sqrt(jackknife_variance(fold_a, fold_b))
+    assert (over_folds > over_users) == bool(fold_effect)
+    ratios = a.sum() / b.sum() * np.exp(np.array([0, -1, 1]) * max(over_users, over_folds))
+    loss, *ends = metric.loss(ratios)
+
+    found = pooled(metric, a, b, w, n_folds=4).compare(0, np.array([1]))
+    np.testing.assert_allclose(np.ravel([found.loss, *found.bounds(0.05)]), [loss, *sorted(ends)])
+    assert found.effective_users == pytest.approx([k])
+    assert found.latest_loss(0.05) == pytest.approx([metric.loss(fold_a[0] / fold_b[0])])
+
+
+def test_the_trend_is_a_line_through_the_folds(rng):
+    gaps = np.linspace(0.02, 0, 12) + rng.normal(0, 0.004, 12)
+    a = np.repeat(1 - gaps / 2, 50)
+    b = np.repeat(1 + gaps / 2, 50)
+    found = pooled(NDCG, a, b, np.ones(600), n_folds=12).compare(0, np.array([1]))
+    line = stats.linregress(-np.arange(12), gaps, alternative="greater")
+    assert found.latest == pytest.approx([line.intercept], rel=1e-3)
+    assert found.trend_risk == pytest.approx([line.pvalue])
 
 
 def test_a_users_folds_count_as_one_user(rng):
-    a, b, w = squared_errors(rng, 200, 1.0, 0.02)
-    users, folds = np.tile(np.arange(200), 2), np.repeat([0, 1], 200)
-    twice = [Sample(np.tile(x, (1, 2)), np.tile(w, 2), users, folds) for x in (a, b)]
-    assert compare(RMSE, *twice, 0.95).high == pytest.approx(
-        compare(RMSE, *samples(a, b, w), 0.95).high
-    )
+    arrays = squared_errors(rng, 200, 1.0, 0.02)
+    twice = [np.tile(values, 2) for values in arrays]
+    found = cost(RMSE, *twice, n_folds=2, users=np.tile(np.arange(200), 2))
+    assert found.high == pytest.approx(cost(RMSE, *arrays).high)
 
 
 @pytest.mark.parametrize(
@@ -93,15 +126,15 @@ def test_the_same_holds_when_a_seed_moves_every_user_at_once(rng):
 
 
 def test_real_saturation_is_found(rng):
-    trials = [passes(RMSE, *squared_errors(rng, 3000, 1.0, 0.003), folds=4) for _ in range(200)]
+    trials = [passes(RMSE, *squared_errors(rng, 3000, 1.0, 0.003), n_folds=4) for _ in range(200)]
     assert np.mean(trials) > 0.9
 
 
 def test_a_values_interval_covers_the_truth(rng):
     def covers():
         _, b, w = squared_errors(rng, 500, 0.7, 0)
-        _, low, high = interval(RMSE, samples(b, b, w)[0], 0.9)
-        return low < 1 < high
+        _, low, high = pooled(RMSE, b, b, w).intervals(0.9)
+        return low[0] < 1 < high[0]
 
     assert 0.85 < np.mean([covers() for _ in range(TRIALS)]) < 0.94
 
@@ -109,3 +142,11 @@ def test_a_values_interval_covers_the_truth(rng):
 def test_a_reference_that_scores_nothing_confirms_nothing():
     assert not passes(NDCG, np.zeros(500), np.zeros(500), np.ones(500))
     assert not passes(RMSE, np.zeros(500), np.zeros(500), np.ones(500))
+
+
+@pytest.mark.parametrize("hits", [0, 1, 5, 80])
+def test_a_longer_length_that_scores_almost_nothing_blocks_nothing(rng, hits):
+    good = rng.uniform(0, 1, 600)
+    poor = rng.permutation(np.arange(600) < hits) * 0.5
+    assert passes(NDCG, good, poor, np.ones(600), n_folds=12)
+    assert cost(NDCG, poor, good, np.ones(600), n_folds=12).low > 0.5

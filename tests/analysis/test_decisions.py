@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import lkmnd
-from lkmnd.analysis.conclude import conclude
+from lkmnd.api.result import conclude
 from lkmnd.results.criteria import Criteria
 from lkmnd.results.tables import Measurements
 from tests.analysis.planted import judged
@@ -28,7 +28,7 @@ def test_the_planted_cause_is_named(cause):
     assert found.loss == pytest.approx(found.volume + found.departed + found.recency)
     headline = result.verdicts.query("population == 'headline' and policy == 'recent'").iloc[0]
     assert cause != "drift" or (
-        headline.best_history != "all" and "Less can be better" in result.headlines[0]
+        headline.best_history != "all" and "Old rows harm it" in result.headlines[0]
     )
 
 
@@ -42,7 +42,7 @@ def together(**models):
     found = Measurements(
         study=one.study, summary=pd.concat(summaries), user_metrics=pd.concat(users)
     )
-    return lkmnd.StudyResult(**vars(conclude(found, Criteria())))
+    return conclude(found, Criteria())
 
 
 def test_a_weak_model_that_flattens_early_does_not_win():

@@ -5,6 +5,7 @@ from dataclasses import replace
 from html import unescape
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from lenskit.pipeline import predict_pipeline
 
@@ -71,6 +72,14 @@ def test_names_stay_text(frame, tmp_path):
         assert "'=1+1" in file.read_text() and not re.search("(^|,)=", file.read_text(), re.M)
 
 
+def test_a_control_character_in_a_name_leaves_the_figures_well_formed(frame, tmp_path):
+    study(frame, [predict_pipeline(Constant(), name="a\x01b"), "bias"], history="1,all").save(
+        tmp_path
+    )
+    words = [words_of(file.read_bytes()) for file in sorted(tmp_path.glob("figures/*.svg"))]
+    assert r"a\x01b" in words[0]
+
+
 def test_the_figure_marks_the_verdict(frame):
     log = lkmnd.generate_log(30_000, n_users=1500, n_items=100, stay=0.3).log
     for data, confirmed in ((log, True), (frame, False)):
@@ -78,7 +87,8 @@ def test_the_figure_marks_the_verdict(frame):
         words = words_of(Figure("", result.plot(), "").draw("svg")["svg"])
         assert ("sufficient (confirmed)" in words) == confirmed
         rows = accuracy_figure(result).data
-        assert rows.limit.tolist() == pytest.approx([1.2 * rows.value.iloc[-1]] * 3)
+        best_longer = np.array([rows.value[1:].min(), *[rows.value.iloc[-1]] * 2])
+        assert rows.limit.tolist() == pytest.approx(1.2 * best_longer)
         assert ((rows.one <= rows.value) & (rows.value <= rows.other)).all()
 
 

@@ -12,7 +12,7 @@ BIN = Path(sys.executable).parent
 def test_curve_prints_verdicts_and_draws_figures(cli, ratings_file, tmp_path):
     output = cli("curve", ratings_file, "-m", "bias", "-o", tmp_path / "out").output
     assert "ratings.csv: 3,300 ratings, 80 users" in output
-    assert "Not confirmed: too few returning users" in output
+    assert "not confirmed within 1% of RMSE: too few" in output
     assert (tmp_path / "out/figures/history.pdf").read_bytes().startswith(b"%PDF")
     assert "<svg" in (tmp_path / "out/figures/history.svg").read_text()
 
@@ -33,7 +33,18 @@ def test_the_command_line_overrides_the_study_file(cli, ratings_file, tmp_path, 
 
 
 def test_report_judges_again_and_records_how(cli, ratings_file, tmp_path, no_pictures):
-    cli("curve", ratings_file, "-m", "bias", "-o", tmp_path / "out", "--confidence", 0.9)
+    cli(
+        "curve",
+        ratings_file,
+        "-m",
+        "bias",
+        "-o",
+        tmp_path / "out",
+        "--confidence",
+        0.9,
+        "--segments",
+        6,
+    )
     (tmp_path / "out/notes.txt").write_text("mine")
     cli("report", tmp_path / "out", "--metric", "MAE", "--tolerance", 0.5)
     cli("report", tmp_path / "out")
@@ -53,7 +64,9 @@ def test_report_judges_again_and_records_how(cli, ratings_file, tmp_path, no_pic
     [
         ("-m bfm", "did you mean 'bmf'"),
         ("--folds 0", "folds = 0"),
-        ("--folds 11", "need at least 12 segments"),
+        ("--folds 11 --segments 11", "need at least 12 segments"),
+        ("--test-span 40y", "leaves nothing to train on"),
+        ("--test-span 1y --history 1,all", "does not go with --segments"),
         ("--history 1,90d", "mixes segments and durations"),
         ("--tolerance 5", "tolerance = 5"),
         ("--metric RSME", "did you mean 'RMSE'"),

@@ -38,12 +38,14 @@ def test_the_tables_have_the_documented_columns(frame, tmp_path):
     )
     assert headers["curves.csv"] == (
         "model,variant,task,policy,history,population,metric,value,low,high,loss,loss_low,"
-        "loss_high,n_users,train_ratings,train_days,data_share"
+        "loss_high,n_users,train_ratings,train_days,data_share,cost,cost_low,cost_high,cost_against"
     )
     assert headers["verdicts.csv"] == (
         "model,variant,task,policy,population,metric,tolerance,confidence,status,reason,"
         "sufficient_history,estimated_history,best_history,effective_users,data_share,"
-        "train_ratings,train_days"
+        "train_ratings,train_days,cost_history,cost_population,cost_against,cost,cost_high,"
+        "worst_fold_start,worst_fold_end,worst_fold_loss,remedy,confirmed_tolerance,"
+        "untested_history"
     )
 
 
@@ -84,6 +86,25 @@ def test_a_write_cut_short_shows_the_new_results_and_is_finished_later(
     assert_same_results(lkmnd.load_results(tmp_path), result)
     with Folder(tmp_path).locked():
         assert set(pd.read_csv(tmp_path / "run-summary.csv").model) == {"bmf"}
+
+
+@pytest.mark.parametrize("at_a_line", [False, True])
+@pytest.mark.parametrize(
+    "name", ["verdicts.csv", "curves.csv", "run-summary.csv", "run-user-metrics.parquet"]
+)
+def test_a_truncated_table_is_mended_by_following_the_advice(cli, frame, tmp_path, name, at_a_line):
+    result = study(frame, output=tmp_path)
+    content = (tmp_path / name).read_bytes()
+    end = content.rindex(b"\n", 0, -1) + 1 if at_a_line else -3
+    (tmp_path / name).write_bytes(content[:end])
+    with pytest.raises(lkmnd.InputError, match=name) as caught:
+        lkmnd.load_results(tmp_path)
+    if f"`lkmnd report {tmp_path}`" in str(caught.value):
+        cli("report", tmp_path)
+    else:
+        assert "run the study again" in str(caught.value)
+        study(frame, output=tmp_path)
+    assert_same_results(lkmnd.load_results(tmp_path), result)
 
 
 def test_a_second_writer_is_turned_away(frame, tmp_path):
