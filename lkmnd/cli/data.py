@@ -10,7 +10,7 @@ from lkmnd.cli.options import PATH, given
 
 
 @click.command()
-@click.argument("data", type=PATH)
+@click.argument("data", type=PATH, nargs=-1, required=True)
 @click.option("--fractions", metavar="A/B/C", help="Of train, tune and test; or two. [70/15/15]")
 @click.option(
     "--round",
@@ -25,7 +25,7 @@ from lkmnd.cli.options import PATH, given
 )
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="For the split and its report.")
 @options.reading
-def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
+def cutoffs(data: tuple[Path, ...], output: Path | None, **settings: Any) -> None:
     """Find clean dates that split DATA into training, tuning and test parts."""
     from lkmnd.data.reading import read_events
     from lkmnd.data.reading.options import ReadOptions
@@ -40,7 +40,8 @@ def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
     if output is not None:
         Folder(output, "cutoffs.json").check()
     reading = {key: settings.pop(key) for key in ReadOptions.model_fields if key in settings}
-    events, console = read_events(data, ReadOptions.check(reading)), plain_console()
+    events = read_events(data, ReadOptions.check(reading))
+    console = plain_console()
     click.echo(events.describe(), err=True)
     summary = find_cutoffs(events, **settings)
     for table in (part_table(summary), tested_table(summary)):
@@ -50,22 +51,22 @@ def cutoffs(data: Path, output: Path | None, **settings: Any) -> None:
 
         options.quieten_lenskit()
         events = events.sorted()
-        write_split(events, summary, output, source=data)
+        write_split(events, summary, output, source=data[0] if len(data) == 1 else None)
         console.print(f"The split and its report are in {output}.", soft_wrap=True)
         if summary.codex_warning():
             click.echo(summary.codex_warning(), err=True)
 
 
 @click.command()
-@click.argument("data", type=PATH)
-@click.option("-o", "--output", type=PATH, metavar="FILE", required=True, help="A new file.")
+@click.argument("data", type=PATH, nargs=-1, required=True)
+@click.option("-o", "--output", type=PATH, required=True, help="A new file, or a new folder.")
 @click.option("--results", type=PATH, metavar="DIR", help="A study of DATA.")
 @click.option("-m", "--model", metavar="MODEL", help="Whose verdict, if the study had several.")
 @click.option("--policy", metavar="NAME", help="Which policy, if the study had several.")
 @click.option("--keep", metavar="DURATION", help="Such as 2y, instead of a study.")
 @click.option("--as-of", metavar="DATE", help="From when --keep counts back. [now]")
 @options.decoding
-def minimize(data: Path, output: Path, **settings: Any) -> None:
+def minimize(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Write the part of DATA that a study found necessary. DATA itself is not altered."""
     from lkmnd.minimizing.minimize import minimize_log
 

@@ -37,7 +37,8 @@ decoding = _together(
     click.option(
         "--columns",
         metavar="SPEC",
-        help="Which column is which: user=customer,time=when or item,user,-,rating,time.",
+        help="Which column is which: user=customer,time=when or item,user,-,rating,time. "
+        "The other roles are event, weight and session.",
     ),
     click.option(
         "--time-format",
@@ -45,11 +46,18 @@ decoding = _together(
         help="s, ms, us, ns, days, excel, day-first, month-first, or a strptime pattern.",
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The ratings' decimal mark."),
+    click.option(
+        "--null-ids",
+        type=click.Choice(["missing", "keep"]),
+        help="Whether an id such as NA or NULL means that there is none.",
+    ),
     flag("drop-invalid", "Leave out rows with a missing or unreadable value."),
 )
 
 reading = _together(
     decoding,
+    click.option("--where", metavar="SQL", help='The rows to study, such as "Quantity > 0".'),
+    click.option("--carry", metavar="A,B", help="More columns to pass to models."),
     click.option("--item-file", type=PATH, metavar="FILE", help="A table of item attributes."),
     click.option("--user-file", type=PATH, metavar="FILE", help="A table of user attributes."),
     click.option("--tag-file", type=PATH, metavar="FILE", help="A table of items, tags and times."),

@@ -9,6 +9,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 
+def decoded(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The values themselves, in place of a dictionary's codes, also within lists."""
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return values.cast(kind.value_type)
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    if is_list and pa.types.is_dictionary(kind.value_type):
+        return values.cast(pa.list_(kind.value_type.value_type))
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class Entities:
     """Entity number ``n`` has id ``ids[n]`` and attributes ``attributes[name][n]``."""
@@ -17,6 +28,10 @@ class Entities:
     attributes: dict[str, pa.Array] = field(default_factory=dict)
     specs: dict[str, Any] = field(default_factory=dict)
     """LensKit's description of each attribute that came from a LensKit data set."""
+
+    def __post_init__(self) -> None:
+        plain = {name: decoded(values) for name, values in self.attributes.items()}
+        object.__setattr__(self, "attributes", plain)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -30,10 +45,8 @@ class Entities:
         """The number of each id, or null. The id 7 and the id "7" are the same."""
         known = self.ids
         if not (pa.types.is_signed_integer(ids.type) and pa.types.is_signed_integer(known.type)):
-            ids, known = ids.cast(pa.string()), known.cast(pa.string())
-        elif ids.type != known.type:
-            ids, known = ids.cast(pa.int64()), known.cast(pa.int64())
-        return pc.index_in(ids, known)
+            return pc.index_in(ids.cast(pa.string()), known.cast(pa.string()))
+        return pc.index_in(ids.cast(pa.int64()), known.cast(pa.int64()))
 
     def numbers(self, ids: pa.Array) -> NDArray[np.int32]:
         """The number of each id, or -1."""
@@ -44,14 +57,18 @@ class Entities:
         matched = source.take(source.find(self.ids))
         return replace(self, attributes=matched.attributes, specs=source.specs)
 
-    def renumber(self, codes: NDArray[np.int32], used: NDArray[np.bool_]) -> tuple[Self, Any]:
+    def renumber(
+        self, codes: NDArray[np.int32], used: NDArray[np.bool_] | None = None
+    ) -> tuple[Self, NDArray[np.int32]]:
         """
         Keep the used entities, in the order of their ids, and translate ``codes`` to match.
+
+        By default, the used entities are those in ``codes``.
 
         Text is ordered by length first, so ``u9`` precedes ``u10`` as 9 precedes 10. A model
         then gives the same result whether its ids are numbers or those numbers as text.
         """
-        kept = np.flatnonzero(used)
+        kept = np.flatnonzero(np.bincount(codes) if used is None else used)
         ids = self.ids.take(kept)
         keys = {"id": ids}
         if not pa.types.is_integer(ids.type):

@@ -8,16 +8,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lkmnd.data.entities import Entities
+from lkmnd.data.entities import Entities, decoded
+from lkmnd.data.sampling import UserSample
 from lkmnd.data.tags import Tags
+from lkmnd.errors import InputError
 
 SECOND = 10**9
 """Every time in lkmnd is a count of nanoseconds since 1970-01-01 UTC."""
 DAY = 86_400 * SECOND
 
 type Rows = slice | NDArray[np.integer]
+type _Key = NDArray[Any] | pa.Array
 
 
 def format_date(time: int | np.integer) -> str:
@@ -66,22 +70,42 @@ class Events:
     def describe(self) -> str:
         """One line that says what was read."""
         if self.ratings is None:
-            kind, scale = "interactions", "no ratings"
+            kind = "interactions"
+            scale = "no ratings"
         else:
-            kind, scale = "ratings", f"scale {self.ratings.min():g} to {self.ratings.max():g}"
+            kind = "ratings"
+            scale = f"scale {self.ratings.min():g} to {self.ratings.max():g}"
         counts = f"{len(self):,} {kind}, {len(self.users):,} users, {len(self.items):,} items"
         span = f"{format_date(self.times.min())} to {format_date(self.times.max())}"
         return "; ".join([f"{self.name}: {counts}, {span}, {scale}", *self.notes])
 
-    def to_frame(self, rows: Rows = slice(None)) -> pd.DataFrame:
+    def to_arrow(self, rows: Rows = slice(None)) -> pa.Table:
         """The rows under LensKit's column names, with naive UTC times as LensKit has them."""
         columns = {
-            "user_id": self.users.ids.take(self.user_codes[rows]).to_pandas(),
-            "item_id": self.items.ids.take(self.item_codes[rows]).to_pandas(),
+            "user_id": self.users.ids.take(self.user_codes[rows]),
+            "item_id": self.items.ids.take(self.item_codes[rows]),
         }
         if self.ratings is not None:
             columns["rating"] = self.ratings[rows]
-        return pd.DataFrame(columns | {"timestamp": self.times[rows].view("datetime64[ns]")})
+        columns["timestamp"] = self.times[rows].view("datetime64[ns]")
+        others = take_columns(self.columns, rows)
+        return pa.table(columns | {name: decoded(values) for name, values in others.items()})
+
+    def to_frame(self, rows: Rows = slice(None)) -> pd.DataFrame:
+        """
+        The rows as a DataFrame.
+
+        Args:
+            rows: Their positions; by default all.
+
+        Returns:
+            ``user_id``, ``item_id``, ``rating`` if there is one, ``timestamp`` in naive UTC, and
+            the log's other columns.
+
+        Example:
+            >>> lkmnd.read_log("ratings.csv").to_frame().groupby("user_id").size()
+        """
+        return self.to_arrow(rows).to_pandas()
 
     def take(self, rows: Rows) -> Self:
         """Some of the rows, under the same numbering."""
@@ -95,11 +119,37 @@ class Events:
             **dict(zip(names, columns, strict=True)),
         )
 
+    def only(self, rows: Rows, note: str) -> Self:
+        """Some of the rows, without the users and items that have none of them."""
+        events = self.take(rows)
+        users, user_codes = events.users.renumber(events.user_codes)
+        items, item_codes = events.items.renumber(events.item_codes)
+        return replace(
+            events,
+            users=users,
+            items=items,
+            user_codes=user_codes,
+            item_codes=item_codes,
+            notes=(*self.notes, note),
+        )
+
+    def sample_users(self, share: float, seed: int) -> Self:
+        """All the rows of a random share of the users: those whom a scan would choose."""
+        if share == 1:
+            return self
+        sample = UserSample(share, seed)
+        chosen = sample.has(self.users.ids)
+        if not chosen.any():
+            raise InputError(f"no row of {self.name} is in --user-sample {share:g}")
+        return self.only(np.flatnonzero(chosen[self.user_codes]), sample.description)
+
     def sorted(self) -> "Log":
         """The log of these events. Ties in time are ordered by content, never by position."""
-        ties: list[NDArray[Any]] = [self.user_codes, self.item_codes]
+        ties: list[_Key] = [self.user_codes, self.item_codes]
         if self.ratings is not None:
             ties.append(self.ratings.view(np.uint32))
+        ties += [self.columns[name] for name in sorted(self.columns)]
+        ties += [self.marks[condition] for condition in sorted(self.marks)]
         return Log(**vars(self.take(_sort_order(self.times, ties))))
 
 
@@ -118,21 +168,6 @@ class Log(Events):
         """The rows in ``[start, end)``."""
         return slice(self.position(start), self.position(end))
 
-    def sample_users(self, share: float, seed: int) -> "Log":
-        """All the rows of a random share of the users."""
-        if share == 1:
-            return self
-        count = max(round(share * len(self.users)), 1)
-        chosen = np.random.default_rng(seed).permutation(len(self.users)) < count
-        log = self.take(np.flatnonzero(chosen[self.user_codes]))
-        users, user_codes = log.users.renumber(log.user_codes, chosen)
-        rated = np.bincount(log.item_codes, minlength=len(log.items)) > 0
-        items, item_codes = log.items.renumber(log.item_codes, rated)
-        notes = (*self.notes, f"a sample of {100 * share:g}% of the users")
-        return replace(
-            log, users=users, items=items, user_codes=user_codes, item_codes=item_codes, notes=notes
-        )
-
     def fingerprint(self) -> str:
         """A hash of the interactions, whatever their file format, row order or time unit."""
         digest = hashlib.sha256()
@@ -143,21 +178,49 @@ class Log(Events):
                 digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()
 
+    def column_fingerprint(self) -> str:
+        """A hash of the other columns, which :meth:`fingerprint` leaves out."""
+        digest = hashlib.sha256()
+        for name in sorted(self.columns):
+            values = self.columns[name]
+            ranks = _ranks(values)
+            examples = np.zeros(ranks.max() + 1, np.intp)
+            examples[ranks] = np.arange(len(ranks))
+            digest.update(repr((name, values.take(examples).to_pylist())).encode())
+            digest.update(ranks.data)
+        return digest.hexdigest()
 
-def _sort_order(first: NDArray[np.int64], ties: list[NDArray[Any]]) -> NDArray[np.intp]:
+
+def _ranks(values: pa.Array) -> NDArray[np.int64]:
+    """For each value, how many distinct values are smaller."""
+    values = decoded(values)
+    if pa.types.is_nested(values.type):
+        values = pa.array(map(repr, values.to_pylist()))
+    if pa.types.is_null(values.type):
+        return np.zeros(len(values), np.int64)
+    encoded = values.dictionary_encode(null_encoding="encode")
+    ranks = pc.rank(encoded.dictionary, tiebreaker="dense").to_numpy().astype(np.int64) - 1
+    return ranks[encoded.indices.to_numpy()]
+
+
+def _sort_order(times: NDArray[np.int64], ties: list[_Key]) -> NDArray[np.intp]:
     """Like ``np.lexsort``, but each further 32-bit key sorts only the rows that are still tied."""
     # Sorting numbers is several times faster than sorting an index, so each carries its position.
     # The low bits of a time that make room for it become the first of the further keys.
-    keys, width = (first - first.min()).view(np.uint64), len(first).bit_length()
-    if cut := max(int(keys.max()).bit_length() + width - 64, 0):
-        ties = [(keys & np.uint64(2**cut - 1)).astype(np.uint32), *ties]
-    slots = np.arange(len(first))
-    keys >>= cut
-    keys <<= width
+    keys = (times - times.min()).view(np.uint64)
+    position_bits = len(times).bit_length()
+    lost_bits = max(int(keys.max()).bit_length() + position_bits - 64, 0)
+    if lost_bits:
+        ties = [(keys & np.uint64(2**lost_bits - 1)).astype(np.uint32), *ties]
+    slots = np.arange(len(times))
+    keys >>= lost_bits
+    keys <<= position_bits
     keys |= slots.view(np.uint64)
     keys.sort()
-    order = (keys & np.uint64(2**width - 1)).view(np.int64)
-    keys >>= width
+    order = (keys & np.uint64(2**position_bits - 1)).view(np.int64)
+    keys >>= position_bits
+
+    # Each run of equal keys gets a number, and is sorted by that number and the next column.
     for column in ties:
         repeats = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
         if not repeats.any():
@@ -165,7 +228,9 @@ def _sort_order(first: NDArray[np.int64], ties: list[NDArray[Any]]) -> NDArray[n
         tied = repeats[:-1] | repeats[1:]
         slots = slots[tied]
         rows = order[slots]
-        keys = (np.cumsum(~repeats[:-1][tied]) << 32) | column[rows]
+        values = column[rows] if isinstance(column, np.ndarray) else _ranks(column.take(rows))
+        keys = (np.cumsum(~repeats[:-1][tied]) << 32) | values
         within = np.argsort(keys)
-        order[slots], keys = rows[within], keys[within]
+        order[slots] = rows[within]
+        keys = keys[within]
     return order

@@ -4,18 +4,16 @@ from math import ceil
 from typing import Any
 
 from lkmnd.analysis.panel import Panel
-from lkmnd.data.log import Log, Rows, format_date
+from lkmnd.data.log import Log, format_date
 from lkmnd.splitting.folds import end_of
 from lkmnd.splitting.lengths import BEGINNING, Length
-from lkmnd.splitting.policies import Past
+from lkmnd.splitting.policies import Past, Retention
 
 
-def necessary_rows(
-    log: Log, panel: Panel, length: str, settings: dict[str, Any]
-) -> tuple[Rows, str]:
+def retention_rule(log: Log, panel: Panel, length: str, settings: dict[str, Any]) -> Retention:
     """The policy's rows, for a window as long and as large as the study's ever was."""
     policy, seed, end = panel.key["policy"], settings["seed"], end_of(log.times)
-    studied, start, quota = log.sample_users(settings["user_sample"], seed), end, 0
+    studied, start, quota = log, end, 0
     for cell in panel.cells.query("history == @length and repeat == 0").itertuples():
         first, last = cell.train_start.value, cell.test_start.value
         window = studied.window(first, last)
@@ -31,10 +29,9 @@ def necessary_rows(
     past, first, since = Past(log, end, seed), log.position(start), f"from {format_date(start)} on"
     if policy == "per-user":
         quota = max(quota, past.quota(first))
-        return past.latest(quota), f"each user's latest {quota:,} rows"
-    rules = {
-        "recent": f"the rows {since}",
-        "random": "a random sample",
-        "active-users": f"the users who have a row {since}",
-    }
-    return past.keep(policy, first), rules[policy]
+        return Retention(f"each user's latest {quota:,} rows", latest=quota)
+    if policy == "random":
+        return Retention("a random sample", share=1 - first / len(log), seed=seed)
+    if policy == "active-users":
+        return Retention(f"the users who have a row {since}", active_since=start)
+    return Retention(f"the rows {since}", since=start)

@@ -1,5 +1,6 @@
 """Policies: which of the rows before a cutoff are kept, given a window."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from seedbank import derive_seed
 from lkmnd.data.log import Log, Rows
 from lkmnd.kernels import Codes, Longs
 from lkmnd.kernels.grouping import count_keys, count_later
+from lkmnd.splitting.folds import end_of
 
 POLICIES = ("recent", "random", "per-user", "active-users")
 
@@ -67,3 +69,31 @@ class Past:
     def _quota_sizes(self) -> Longs:
         """The number of rows kept with a quota of 1, 2, and so on."""
         return np.cumsum(np.bincount(self._ages))
+
+
+@dataclass(frozen=True)
+class Retention:
+    """A rule for the rows to keep of a whole log. One of its four forms is set."""
+
+    description: str
+    since: int | None = None
+    """Keep the rows at or after this time."""
+    active_since: int | None = None
+    """Keep every row of the users who have one at or after this time."""
+    latest: int | None = None
+    """Keep so many of each user's latest rows."""
+    share: float | None = None
+    """Keep this share of the rows, drawn with ``seed``."""
+    seed: int = 0
+
+    def keep(self, log: Log) -> Rows:
+        """The kept rows of a log, in ascending order."""
+        if self.since is not None:
+            return slice(log.position(self.since), len(log))
+        past = Past(log, end_of(log.times), self.seed)
+        if self.active_since is not None:
+            return past.keep("active-users", log.position(self.active_since))
+        if self.latest is not None:
+            return past.latest(self.latest)
+        assert self.share is not None
+        return past.keep("random", len(log) - round(self.share * len(log)))

@@ -71,9 +71,11 @@ class Plan:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        log = read_events(study.data, study).sorted()
+        log = read_events(
+            study.data, study, user_sample=study.user_sample, seed=study.seed
+        ).sorted()
         self.fingerprint = log.fingerprint()
-        self.log = log = without_constant_ratings(log.sample_users(study.user_sample, study.seed))
+        self.log = log = without_constant_ratings(log)
         self.notes: list[str] = []
         self.entrants = enter_models(study, log)
         self.design = choose_design(log, study)

@@ -139,7 +139,11 @@ def read(tmp_path, text, **options):
 
 def test_ids_stay_as_written(tmp_path):
     ids = ["007", "7", "NA", "null", "7.0", "99999999999999999999"]
-    log = read(tmp_path, "user,item,time\n" + "".join(f"{n},{n},2020-01-01\n" for n in ids))
+    log = read(
+        tmp_path,
+        "user,item,time\n" + "".join(f"{n},{n},2020-01-01\n" for n in ids),
+        null_ids="keep",
+    )
     assert set(log.users.ids.to_pylist()) == set(log.items.ids.to_pylist()) == set(ids)
     assert (
         log.describe()

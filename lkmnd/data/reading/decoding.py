@@ -1,159 +1,251 @@
-"""From columns as they were written to checked ids, ratings and times."""
+"""From a scan to events: choosing the rows to study, and checking and converting their values."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import Events
-from lkmnd.data.reading.options import ReadOptions
+from lkmnd.data.reading import values
 from lkmnd.data.reading.problems import Problems
-from lkmnd.data.reading.tables import RawTable
-from lkmnd.data.reading.times import NUMBER, is_text, matches, parse_times
+from lkmnd.data.reading.scan import Scan
+from lkmnd.data.reading.strays import DayCounts
+from lkmnd.data.reading.times import TimeParser
+from lkmnd.data.sampling import UserSample
 from lkmnd.errors import InputError
 
 MAX_ROWS = 2**31 - 1
-_MAX_RATING = 1e15
+_MAX_NUMBER = 1e15
+_ENCODED = ("user", "item", "rating", "weight", "event", "session")
 
 
-def decode(table: RawTable, options: ReadOptions) -> Events:
-    """Check and convert a table's columns, which are taken out of it."""
-    columns, n_rows = table.columns, len(table.columns["user"])
-    if not 0 < n_rows <= MAX_ROWS:
-        raise InputError(f"{table.name} has {n_rows:,} rows; lkmnd takes 1 to {MAX_ROWS:,}")
-    problems = Problems(table.name, n_rows, where=table.where, dropping=options.drop_invalid)
-    roles = [role for role in ("user", "item", "rating") if role in columns]
-    with ThreadPoolExecutor(2) as pool:
-        encoded = dict(zip(roles, pool.map(lambda r: encode(columns.pop(r)), roles), strict=True))
+@dataclass
+class _Chosen:
+    """The rows that the scan chose, still as they were written."""
+
+    positions: NDArray[np.int32]
+    columns: dict[str, pa.ChunkedArray]
+    marks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+
+
+def decode(scan: Scan, sample: UserSample) -> Events:
+    """The events of a scan, in the order of their source."""
+    chosen = _collect(scan, sample)
+    roles = [role for role in _ENCODED if role in scan.roles]
+    written = {role: chosen.columns[scan.roles[role]] for role in scan.roles}
+    carried = {name: chosen.columns[name] for name in scan.carried}
+    chosen.columns.clear()
+    if "event" in written and pa.types.is_nested(written["event"].type):
+        roles.remove("event")
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = pool.map(lambda role: values.encode(written.pop(role)), roles)
+        encoded = dict(zip(roles, columns, strict=True))
     pa.default_memory_pool().release_unused()
-    times, rows = columns.pop("time"), np.arange(n_rows, dtype=np.int32)
 
-    blank = _mark(encoded["user"], encoded["user"].dictionary.is_null())
-    if blank.any():  # spreadsheets save an empty row as a row of empty fields
-        for column in [*encoded.values(), encode(times)]:
-            blank &= _mark(column, column.dictionary.is_null())
-        if blank.all():
-            raise InputError(f"{table.name} has only empty rows")
-        rows, times = rows[~blank], times.filter(~blank)
-        encoded = {role: column.filter(~blank) for role, column in encoded.items()}
-        problems.where = lambda row: table.where(int(rows[row]))
+    # Rows that are no interactions go first, so that their other values need not be valid.
+    notes = list(_scan_notes(scan, sample, len(chosen.positions)))
+    problems = scan.problems(chosen.positions)
+    times = written.pop("time")
+    nameless = scan.null_ids("user", encoded["user"], problems)
+    nameless |= scan.null_ids("item", encoded["item"], problems)
+    if nameless.any():
+        notes.append(f"{nameless.sum():,} rows without a user or an item left out")
+    present = ~(nameless | empty_rows(encoded["user"], encoded["item"], times))
+    if not present.any():
+        raise InputError(f"{scan.table.name} has no row with a user and an item")
+    rows: NDArray[np.intp] | slice = slice(None)
+    if not present.all():
+        rows = np.flatnonzero(present)
+        times = times.take(rows)
+        encoded = {role: column.take(rows) for role, column in encoded.items()}
+        problems = scan.problems(chosen.positions[rows])
 
     for role in ("user", "item"):
-        problems.reject(
-            _mark(encoded[role], encoded[role].dictionary.is_null()), f"no {role}", encoded[role]
-        )
-    ratings = (
-        _ratings(encoded["rating"], options.decimal, problems) if "rating" in encoded else None
-    )
-    times = parse_times(times, options.time_format, problems)
+        problems.reject(values.is_blank(encoded[role]), f"no {role}", encoded[role])
+    numbers = {
+        role: _numbers(role, encoded.pop(role), scan.options.decimal, problems)
+        for role in ("rating", "weight")
+        if role in encoded
+    }
+    times = _times(times, scan, problems)
     pa.default_memory_pool().release_unused()
 
-    notes, kept = table.notes, slice(None) if problems.dropped is None else ~problems.dropped
+    valid: NDArray[np.intp] | slice = slice(None)
     if problems.dropped is not None:
-        if problems.dropped.all():
+        valid = np.flatnonzero(~problems.dropped)
+        rows = np.flatnonzero(present)[valid]
+        notes.append(f"{problems.dropped.sum():,} rows with a missing or invalid value left out")
+        if not len(valid):
             raise InputError(
-                f"{table.name} has no valid row; run without --drop-invalid to see why"
+                f"{scan.table.name} has no valid row; run without --drop-invalid to see why"
             )
-        notes += (f"{problems.dropped.sum():,} rows with a missing or invalid value left out",)
-    with ThreadPoolExecutor() as pool:
-        (users, user_codes), (items, item_codes) = pool.map(
-            lambda role: _ids(encoded.pop(role), kept, f"{table.name}: the {role} ids"), roles[:2]
-        )
+
+    users, user_codes = _ids(encoded.pop("user"), valid, f"{scan.table.name}: the user ids")
+    items, item_codes = _ids(encoded.pop("item"), valid, f"{scan.table.name}: the item ids")
+    others = {role: _labels(column, valid) for role, column in encoded.items()}
+    if "weight" in numbers:
+        others["weight"] = pa.array(numbers["weight"][valid])
+    others |= {name: _carried(column, rows, scan) for name, column in carried.items()}
     return Events(
         users=users,
         items=items,
         user_codes=user_codes,
         item_codes=item_codes,
-        times=times[kept],
-        ratings=None if ratings is None else ratings[kept],
-        source_rows=rows[kept],
-        source_size=n_rows,
-        name=table.name,
-        notes=notes,
+        times=times[valid],
+        ratings=numbers["rating"][valid] if "rating" in numbers else None,
+        source_rows=chosen.positions[rows],
+        source_size=scan.table.size,
+        columns=others,
+        marks={text: marked[rows] for text, marked in chosen.marks.items()},
+        name=scan.table.name,
+        notes=tuple(notes),
     )
 
 
-def encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
-    """A column as codes for its distinct values. Text is trimmed, and an empty value is null."""
-    if pa.types.is_nested(column.type):
-        raise InputError(f"a column of {column.type} cannot be an id, a rating or a time")
-    if pa.types.is_dictionary(column.type) and column.null_count:
-        column = column.cast(column.type.value_type)
-    if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
-        column = column.cast(pa.string())
-    if not pa.types.is_dictionary(column.type):
-        column = column.dictionary_encode(null_encoding="encode")
-    whole = column.combine_chunks()
-    values, codes = whole.dictionary, whole.indices.cast(pa.int32())
-    if is_text(values):
-        values = pc.utf8_trim_whitespace(values.cast(pa.string()))
-        values = pc.if_else(pc.equal(values, ""), None, values)
-    elif pa.types.is_floating(values.type):
-        values = pc.if_else(pc.is_finite(values), values, None)
-    if len(values.unique()) < len(values):
-        merged = values.dictionary_encode(null_encoding="encode")
-        values, codes = merged.dictionary, merged.indices.take(codes)
-    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+def empty_rows(users: pa.DictionaryArray, *others: values.Column) -> NDArray[np.bool_]:
+    """The rows with none of these values. Spreadsheets save an empty row as empty fields."""
+    empty = values.is_blank(users)
+    for column in others:
+        rows = np.flatnonzero(empty)
+        if len(rows):
+            empty[rows] = values.is_blank(values.encode(values.joined([column.take(rows)])))
+    return empty
 
 
-def as_ids(values: pa.Array, what: str) -> pa.Array:
-    """Ids as integers if that loses nothing of how they were written, and otherwise as text."""
-    if pa.types.is_floating(values.type):
-        exact = 2 ** (np.finfo(values.type.to_pandas_dtype()).nmant + 1)
-        if pc.max(pc.abs(values)).as_py() >= exact:
-            raise InputError(f"{what} are floats too large to be exact; load them as text")
-    if not pa.types.is_signed_integer(values.type):
-        values = values.cast(pa.string())
-        if not matches(values, r"0|-?[1-9]\d{0,17}").all():
-            return values
-    return values.cast(pa.int64())
+def check_size(scan: Scan) -> None:
+    """Refuse a table that the last pass found empty or too long."""
+    if not scan.table.size:
+        raise InputError(f"{scan.table.name} has no rows")
+    if scan.table.size > MAX_ROWS:
+        raise InputError(f"{scan.table.name} has more rows than the limit of {MAX_ROWS:,}")
 
 
-def _mark(column: pa.DictionaryArray, marks: pa.Array | NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The rows that have a marked value."""
-    marked = np.asarray(marks, np.bool_)
-    return marked[column.indices.to_numpy()] if marked.any() else np.zeros(len(column), np.bool_)
+def _collect(scan: Scan, sample: UserSample) -> _Chosen:
+    """Keep, of each batch, the rows that meet ``--where`` and whose users are in the sample."""
+    names = list(dict.fromkeys([*scan.roles.values(), *scan.carried]))
+    conditions = [*filter(None, [scan.where]), *scan.conditions]
+    positions = []
+    columns = defaultdict(list)
+    marks = defaultdict(list)
+    for start, batch in scan.batches(names, conditions):
+        check_size(scan)
+        rows = np.arange(start, start + len(batch), dtype=np.int32)
+        if sample.share < 1:
+            users = values.encode(batch[scan.roles["user"]])
+            chosen = values.rows_with(users, sample.has(users.dictionary))
+            batch = batch.filter(chosen)
+            rows = rows[chosen]
+        if scan.where and len(batch):
+            chosen = scan.holds(scan.where, batch)
+            batch = batch.filter(chosen)
+            rows = rows[chosen]
+        if not len(batch):
+            continue
+        positions.append(rows)
+        for name in names:
+            columns[name].append(batch[name])
+        for condition in scan.conditions:
+            marks[condition.text].append(scan.holds(condition, batch))
+
+    check_size(scan)
+    if not positions:
+        raise nothing_chosen(scan.table.name, scan.options.where, sample)
+    return _Chosen(
+        positions=np.concatenate(positions),
+        columns={name: values.joined(chunks) for name, chunks in columns.items()},
+        marks={text: np.concatenate(chunks) for text, chunks in marks.items()},
+    )
+
+
+def nothing_chosen(name: str, where: str | None, sample: UserSample) -> InputError:
+    """The error for a condition or a sample that leaves no row."""
+    causes = [f"meets --where {where!r}"] if where else []
+    if sample.share < 1:
+        causes.append(f"is in --user-sample {sample.share:g}")
+    return InputError(f"no row of {name} {' and '.join(causes)}")
+
+
+def _scan_notes(scan: Scan, sample: UserSample, n_chosen: int) -> Iterator[str]:
+    table = scan.table
+    if len(table.parts) > 1:
+        yield f"{len(table.parts):,} files"
+    yield from scan.notes
+    if ragged := sum(part.ragged for part in table.parts):
+        yield f"{ragged:,} rows with too few or too many fields left out"
+    if sample.share < 1:
+        yield sample.description
+    if scan.where:
+        yield f"{n_chosen:,} of {table.size:,} rows, where {scan.where.text}"
+
+
+def _times(written: pa.ChunkedArray, scan: Scan, problems: Problems) -> NDArray[np.int64]:
+    times = TimeParser(scan.options.time_format, scan.roles["time"]).parse(written, problems)
+    days = DayCounts()
+    days.add(times if problems.dropped is None else times[~problems.dropped])
+    if span := days.span_without_strays():
+        span.reject_others(times, written, problems)
+    return times
 
 
 def _ids(
-    column: pa.DictionaryArray, kept: slice | NDArray[np.bool_], what: str
+    column: pa.DictionaryArray, rows: NDArray[np.intp] | slice, what: str
 ) -> tuple[Entities, NDArray[np.int32]]:
-    codes = column.indices.to_numpy()[kept]
+    codes = column.indices.to_numpy()[rows]
     used = np.zeros(len(column.dictionary), np.bool_)
     used[codes] = True
-    ids = as_ids(column.dictionary.filter(used), what)
+    ids = values.as_ids(column.dictionary.filter(used), what)
     spread = ids.take(np.maximum(np.cumsum(used) - 1, 0))  # the unused slots hold any id
     return Entities(spread).renumber(codes, used)
 
 
-def _ratings(
-    column: pa.DictionaryArray, decimal: str | None, problems: Problems
+def _numbers(
+    role: str, column: pa.DictionaryArray, decimal: str | None, problems: Problems
 ) -> NDArray[np.float32]:
-    values = column.dictionary
-    if is_text(values):
-        values = pc.replace_substring(values, "\N{MINUS SIGN}", "-")
-        commas = matches(values, r".*\d,\d.*")
-        if decimal is None and commas.any():
-            grouped = matches(values, r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-            if np.array_equal(grouped, commas):
-                row = int(_mark(column, commas).argmax())
-                ending = "; say which is the decimal mark with --decimal , or --decimal ."
-                raise problems.error(row, "a rating whose comma may mark thousands", column, ending)
-        if decimal is not None:
-            thousands = "," if decimal == "." else r"\."
-            grouped = matches(values, rf"[+-]?\d{{1,3}}({thousands}\d{{3}})+(\{decimal}\d*)?")
-            values = pc.if_else(grouped, pc.replace_substring_regex(values, thousands, ""), values)
-        if decimal != ".":
-            values = pc.replace_substring(values, ",", ".")
-        values = pc.if_else(matches(values, NUMBER), values, None)
+    """The ratings or the weights."""
+    written = column.dictionary
+    if values.is_text(written) and decimal is None:
+        commas = values.matches(written, r".*\d,\d.*")
+        grouped = values.matches(written, r"[+\-\x{2212}]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+        if commas.any() and np.array_equal(grouped, commas):
+            row = int(values.rows_with(column, commas).argmax())
+            advice = "; say which is the decimal mark with --decimal , or --decimal ."
+            raise problems.error(row, f"a {role} whose comma may mark thousands", column, advice)
     try:
-        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        numbers = values.as_numbers(written, decimal).to_numpy(zero_copy_only=False)
     except pa.ArrowNotImplementedError:
-        raise InputError(f"{problems.source}: the ratings are of type {values.type}") from None
-    valid = np.abs(numbers) < _MAX_RATING
-    problems.reject(_mark(column, ~valid), "a missing or non-finite rating", column)
-    ratings = np.where(valid, numbers, 0).astype(np.float32) + np.float32(0)  # -0 is 0
-    return ratings[column.indices.to_numpy()]
+        raise InputError(f"{problems.source}: the {role}s are of type {written.type}") from None
+
+    valid = np.abs(numbers) < _MAX_NUMBER
+    numbers = np.where(valid, numbers, 0).astype(np.float32) + np.float32(0)  # -0 is 0
+    if role == "weight":
+        problems.reject(values.rows_with(column, numbers <= 0), "no weight above 0", column)
+    else:
+        remedy = f"{problems.remedy}; --columns rating=- studies all rows, without ratings"
+        invalid = values.rows_with(column, ~valid)
+        problems.reject(invalid, "a missing or non-finite rating", column, remedy)
+    return numbers[column.indices.to_numpy()]
+
+
+def _labels(column: pa.DictionaryArray, rows: NDArray[np.intp] | slice) -> pa.DictionaryArray:
+    """Events or sessions as codes for text, and null for none."""
+    text = column.dictionary.cast(pa.string())
+    named = np.asarray(text.is_valid()) & ~np.asarray(values.is_null_word(text))
+    codes = column.indices.to_numpy()[rows]
+    renumbered = (np.cumsum(named, dtype=np.int32) - 1)[codes]
+    return pa.DictionaryArray.from_arrays(
+        pa.array(renumbered, mask=~named[codes]), text.filter(named)
+    )
+
+
+def _carried(column: pa.ChunkedArray, rows: NDArray[np.intp] | slice, scan: Scan) -> pa.Array:
+    column = values.decoded(column if isinstance(rows, slice) else column.take(rows))
+    if values.is_text(column):
+        text = values.trimmed(column)
+        decimal = scan.options.decimal
+        column = values.as_type(text, values.written_type(text, decimal), decimal)
+    return column.combine_chunks()

@@ -21,7 +21,7 @@ class Problems:
     dropping: bool = False
     dropped: NDArray[np.bool_] | None = None
 
-    def reject(self, bad: NDArray[np.bool_], what: str, values: Any) -> None:
+    def reject(self, bad: NDArray[np.bool_], what: str, values: Any, remedy: str = "") -> None:
         """Refuse or drop the marked rows, each of which has ``what``."""
         if not bad.any():
             return
@@ -29,7 +29,11 @@ class Problems:
             self.dropped = bad if self.dropped is None else self.dropped | bad
             return
         others = f", as do {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
-        raise self.error(int(bad.argmax()), what, values, f"{others}; {self.remedy}")
+        raise self.error(int(bad.argmax()), what, values, f"{others}; {remedy or self.remedy}")
+
+    def valid(self) -> NDArray[np.bool_]:
+        """Which rows have not been dropped."""
+        return np.ones(self.n_rows, np.bool_) if self.dropped is None else ~self.dropped
 
     def error(self, row: int, what: str, values: Any, ending: str) -> InputError:
         """An error that quotes one row's value."""

@@ -1,138 +1,118 @@
-"""From a file or a frame to the three or four columns of a log, still as they were written."""
+"""Any number of files, in any of the formats, as one table that is read in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote
 
-import pandas as pd
 import pyarrow as pa
 
-from lkmnd.data.reading import columns
-from lkmnd.data.reading.delimited import Layout, find_layout
-from lkmnd.data.reading.options import ReadOptions
-from lkmnd.data.reading.problems import Problems
-from lkmnd.data.reading.sources import File, open_bytes
+from lkmnd.data.reading.layout import SAMPLE_BYTES, HeaderTest, find_layout
+from lkmnd.data.reading.parts import ParquetPart, Part, SheetPart
+from lkmnd.data.reading.sources import File, Source, open_bytes
+from lkmnd.data.reading.text import DelimitedPart, JsonPart, NetflixPart
+from lkmnd.data.reading.values import joined, simplified
 from lkmnd.errors import InputError
 
-_REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass
-class RawTable:
-    """The columns of a log by role. Decoding takes them out, to free their memory."""
+class Table:
+    """The records of some parts, one after another, with every column that any of them has."""
 
-    name: str
-    columns: dict[str, pa.ChunkedArray]
-    where: Callable[[int], str] = Problems.where
-    notes: tuple[str, ...] = ()
+    def __init__(self, name: str, parts: Sequence[Part], source: Source | None = None) -> None:
+        self.name = name
+        self.parts = parts
+        names = (name for part in parts for name in (*part.names, *partition_of(part)))
+        self.names = list(dict.fromkeys(names))
+        self.is_folder = source is not None and source.is_folder
+        self._files = [] if source is None else list(source.files.values())
+        self._versions = self._file_versions()
+        self.starts: list[int] = []
+        """The position of each part's first record, as far as the last pass has come."""
+        self.size = 0
+        """How many records the last pass has given."""
 
+    def batches(self, names: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
+        """The position of each batch's first record, and its columns in plain types."""
+        self.starts = []
+        self.size = 0
+        for part in self.parts:
+            self.starts.append(self.size)
+            partition = partition_of(part)
+            stored = [name for name in part.names if name in names] or part.names[:1]
+            for batch in part.batches(stored):
+                columns = {
+                    name: simplified(batch[name])
+                    if name in stored
+                    else pa.repeat(partition.get(name), len(batch))
+                    for name in names
+                }
+                self.size += len(batch)
+                if len(batch):
+                    yield self.size - len(batch), pa.table(columns)
 
-def read_table(file: File, options: ReadOptions) -> RawTable:
-    """The columns of a Parquet or text file."""
-    if is_parquet(file):
-        with _parquet(file) as dataset:
-            names = dataset.schema.names
-        roles = _roles(names, options, file.name)
-        table = read_parquet(file, [names[n] for n in roles.values()])
-        found = {role: table[names[n]] for role, n in roles.items()}
-        return RawTable(file.name, found, notes=_unused(names, roles, options))
+    def read(self) -> pa.Table:
+        """The whole table."""
+        batches = [batch for _, batch in self.batches(self.names)]
+        return pa.table({name: joined([batch[name] for batch in batches]) for name in self.names})
 
-    given, layout = columns.parse_columns(options.columns), log_layout(file, options)
-    if layout.header is not None:
-        roles = _roles(layout.header, options, file.name)
-        notes = _unused(layout.header, roles, options)
-    elif isinstance(given, list):
-        roles, notes = columns.listed_roles(given, layout.n_columns, file.name), ()
-    elif given:
-        raise InputError(
-            f"{file.name} has no header; list its columns, as in --columns user,item,time"
-        )
-    else:
-        roles = columns.headerless_roles(layout.sample, file.name)
-        notes = (f"no header, read as {', '.join(roles)}",)
-    types = {n: pa.string() if role == "time" else _REPEATED_TEXT for role, n in roles.items()}
-    table, ragged = layout.read(types, drop_ragged=options.drop_invalid)
-    if ragged:
-        notes += (f"{ragged:,} rows with too few or too many fields left out",)
-    return RawTable(
-        file.name, {role: table[str(n)] for role, n in roles.items()}, layout.line_of, notes
-    )
+    def place(self, position: int) -> str:
+        """Where a person finds a record that a pass has given."""
+        number = bisect_right(self.starts, position) - 1
+        part = self.parts[number]
+        place = part.place(position - self.starts[number])
+        return place if len(self.parts) == 1 else f"{place} of {part.name}"
 
+    def check_unchanged(self) -> None:
+        """Refuse to go on if a file has been written to since the table was opened."""
+        if self._file_versions() != self._versions:
+            raise self.changed()
 
-def log_layout(file: File, options: ReadOptions) -> Layout:
-    """Where a text file holds its log."""
-    given = columns.parse_columns(options.columns)
-    return find_layout(
-        file, lambda row: columns.is_header(row, {} if isinstance(given, list) else given)
-    )
+    def changed(self) -> InputError:
+        """The error for passes that may have seen different records."""
+        return InputError(f"{self.name} changed while it was read; work on a copy of it")
 
-
-def frame_table(
-    frame: pd.DataFrame | pa.Table, options: ReadOptions, name: str = "data"
-) -> RawTable:
-    """The columns of a table in memory."""
-    if isinstance(frame, pd.DataFrame) and any(n and n not in frame for n in frame.index.names):
-        frame = frame.reset_index()
-    names = list(map(str, frame.column_names if isinstance(frame, pa.Table) else frame.columns))
-    roles = _roles(names, options, name)
-    found = {
-        role: frame.column(n) if isinstance(frame, pa.Table) else _from_pandas(frame.iloc[:, n])
-        for role, n in roles.items()
-    }
-    return RawTable(name, found, notes=_unused(names, roles, options))
+    def _file_versions(self) -> list[tuple[int, int]]:
+        found = [file.stat() for file in self._files if isinstance(file, Path)]
+        return [(status.st_size, status.st_mtime_ns) for status in found]
 
 
-def is_parquet(file: File) -> bool:
-    """Whether a file, or a folder of parts, is Parquet."""
-    if file.is_dir():
-        return True
-    with open_bytes(file) as stream:
-        return stream.read(4) == b"PAR1"
+def open_table(
+    source: Source, names_columns: HeaderTest, *, least_width: int = 3, drop_ragged: bool = False
+) -> Table:
+    """The table in a source's files. Each file's content says what its format is."""
+
+    def open_part(name: str, file: File) -> Part | None:
+        if file.name.lower().endswith((".xls", ".ods")):
+            raise InputError(
+                f"{name} is in a format that lkmnd cannot read; save it as .xlsx or CSV"
+            )
+        if file.name.lower().endswith(".xlsx"):
+            return SheetPart(name, file, names_columns)
+        with open_bytes(file) as stream:
+            start = stream.read(SAMPLE_BYTES)
+        if re.fullmatch(rb"(\xef\xbb\xbf)?\s*", start):
+            return None
+        if start.startswith(b"PAR1"):
+            return ParquetPart(name, file)
+        if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start):
+            return JsonPart(name, file)
+        if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", start):
+            raise InputError(f"{name} is one JSON array; save it with an object on each line")
+        if NetflixPart.START.match(start):
+            return NetflixPart(name, file)
+        layout = find_layout(name, start, names_columns, least_width)
+        return DelimitedPart(name, file, layout, drop_ragged=drop_ragged)
+
+    parts = [open_part(name, file) for name, file in source.files.items()]
+    if not any(parts):
+        raise InputError(f"{source.name} is empty")
+    return Table(source.name, [part for part in parts if part is not None], source)
 
 
-def read_parquet(file: File, names: list[str] | None = None) -> pa.Table:
-    """Some or all columns of a Parquet file."""
-    with _parquet(file) as dataset:
-        return dataset.read(names)
-
-
-@contextmanager
-def _parquet(file: File) -> Iterator[Any]:
-    from pyarrow import parquet
-
-    try:
-        yield parquet.ParquetDataset(
-            file if isinstance(file, Path) else pa.BufferReader(file.read_bytes())
-        )
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(f"cannot read {file.name}: {error}") from None
-
-
-def _roles(header: Sequence[str], options: ReadOptions, source: str) -> columns.Roles:
-    given = columns.parse_columns(options.columns)
-    if isinstance(given, list):
-        roles = columns.listed_roles(given, len(header), source)
-    else:
-        roles = columns.named_roles(header, given, source)
-    if len(set(roles.values())) < len(roles):
-        raise InputError(f"--columns gives one column of {source} two roles")
-    return roles
-
-
-def _unused(header: Sequence[str], roles: columns.Roles, options: ReadOptions) -> tuple[str, ...]:
-    """A note on the columns that might be the ratings, if none was taken for them."""
-    spare = [name for n, name in enumerate(header) if n not in roles.values() and name.strip()]
-    if "rating" in roles or options.columns or not spare:
-        return ()
-    return (
-        f"if one of {', '.join(map(repr, spare[:8]))} is the rating, add --columns rating=NAME",
-    )
-
-
-def _from_pandas(column: pd.Series) -> pa.ChunkedArray:
-    try:
-        return pa.table({"values": pa.array(column, from_pandas=True)})["values"]
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # values of several types
-        return _from_pandas(column.astype("string"))
+def partition_of(part: Part) -> dict[str, str | None]:
+    """The columns that a part's folders give it, as ``country=DE`` does."""
+    pairs = [folder.split("=", 1) for folder in part.name.split("/")[:-1] if "=" in folder]
+    return {unquote(key): None if text == _NULL_PARTITION else unquote(text) for key, text in pairs}
