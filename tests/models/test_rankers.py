@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 import lkmnd
 from lkmnd.models.bpr import kernels
 from lkmnd.models.training.positives import positive_rows
+from lkmnd.models.training.repeats import Weighting
 from tests.helpers import fitted, matrix_of
 from tests.models.suite import ModelSuite
 
@@ -45,7 +46,9 @@ def topical():
 )
 def test_positives(rule, items):
     rows = {"user": [1, 1, 1, 2], "item": [0, 1, 2, 0], "rating": [1, 3, 5, 4], "time": 10**9}
-    assert positive_rows(matrix_of(pd.DataFrame(rows)), rule).item_codes.tolist() == items
+    assert (
+        positive_rows(matrix_of(pd.DataFrame(rows)), rule, Weighting()).item_codes.tolist() == items
+    )
 
 
 @pytest.mark.twin
@@ -70,9 +73,9 @@ def test_bpr_steps_equal_their_numpy_twin(frame, rng, size):
 def test_a_negative_is_never_a_positive(monkeypatch):
     matrix, drawn = matrix_of(lkmnd.generate_log(200_000, n_users=1000, n_items=500).log), []
 
-    def spy(records, negatives, *rest):
+    def spy(records, negatives, **rest):
         drawn.append((records[:, 0] * 1000 + negatives)[negatives >= 0])
-        return kernels.ascend(records, negatives, *rest)
+        return kernels.ascend(records, negatives, **rest)
 
     monkeypatch.setattr("lkmnd.models.bpr.trainer.ascend", spy)
     fitted(lkmnd.BPRScorer, matrix, epochs=2, positives="all")
@@ -94,18 +97,25 @@ def test_bpr_divergence_names_the_remedy(topical):
 
 
 @pytest.mark.twin
-@pytest.mark.parametrize(("size", "tempering"), [(1, 1), (4, 1), (20, 0.8)])
-def test_a_plsa_epoch_equals_its_numpy_twin(topical, rng, size, tempering):
-    model = lkmnd.PLSAScorer(embedding_size=size, tempering=tempering)
-    trainer, u, i = model._start(topical, rng), topical.user_codes, topical.item_codes
-    joint = (model.user_topics[u].astype(float) * model.topic_items.T[i]) ** tempering
-    shares = pd.DataFrame(joint / joint.sum(axis=1, keepdims=True))
+@pytest.mark.parametrize(
+    ("size", "tempering", "repeats"), [(1, 1, "none"), (4, 1, "damped"), (20, 0.8, "raw")]
+)
+def test_a_plsa_epoch_equals_its_numpy_twin(topical, rng, size, tempering, repeats):
+    model = lkmnd.PLSAScorer(embedding_size=size, tempering=tempering, repeats=repeats)
+    trainer = model._start(topical, rng)
+    users = topical.user_codes
+    items = topical.item_codes
+    counts = topical.counts
+    strengths = {"none": counts**0, "damped": np.log2(1.0 + counts), "raw": counts}[repeats]
+    joint = (model.user_topics[users].astype(float) * model.topic_items.T[items]) ** tempering
+    shares = pd.DataFrame(strengths[:, None] * joint / joint.sum(axis=1, keepdims=True))
     trainer.train_epoch()
-    assert model.log_likelihoods == [pytest.approx(np.log(joint.sum(axis=1)).sum(), rel=1e-6)]
-    np.testing.assert_allclose(model.user_topics, shares.groupby(u).mean(), atol=1e-5)
-    np.testing.assert_allclose(
-        model.topic_items.T, shares.groupby(i).sum() / shares.sum(), atol=1e-6
-    )
+
+    assert model.log_likelihoods == [pytest.approx(strengths @ np.log(joint.sum(axis=1)), rel=1e-6)]
+    by_user = shares.groupby(users).sum().to_numpy()
+    np.testing.assert_allclose(model.user_topics, by_user / by_user.sum(axis=1)[:, None], atol=1e-5)
+    by_item = shares.groupby(items).sum()
+    np.testing.assert_allclose(model.topic_items.T, by_item / shares.sum(), atol=1e-6)
 
 
 def test_the_plsa_likelihood_never_falls(frame):

@@ -4,7 +4,14 @@ from pydantic import BaseModel, Field
 
 
 class BiasedSGDConfig(BaseModel, extra="forbid", allow_inf_nan=False):
-    """Settings of :class:`~lkmnd.BiasedSGDScorer`. They apply to standardised ratings."""
+    """
+    Settings of :class:`~lkmnd.BiasedSGDScorer`. They apply to standardised ratings.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.BiasedSGDScorer(lkmnd.BiasedSGDConfig(embedding_size=50, epochs=60))
+    """
 
     embedding_size: int = Field(10, ge=0, le=1024)
     """The number of latent factors. With 0, only biases are learned."""

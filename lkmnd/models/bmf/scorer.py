@@ -3,12 +3,14 @@
 import numpy as np
 
 from lkmnd.data.matrix import Matrix
-from lkmnd.kernels import Floats
+from lkmnd.kernels import Floats, frozen
 from lkmnd.models.bmf.config import BiasedSGDConfig
-from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS
-from lkmnd.models.bmf.trainer import BiasedSGDTrainer
+from lkmnd.models.bmf.kernels import fit_users
+from lkmnd.models.bmf.trainer import BiasedSGDTrainer, penalties_of
+from lkmnd.models.registry import BOTH
 from lkmnd.models.scoring.factors import FactorScorer
-from lkmnd.models.scoring.inputs import UNKNOWN, History
+from lkmnd.models.scoring.histories import Histories
+from lkmnd.models.scoring.profiles import Profiles
 from lkmnd.models.training.epochs import EpochScorer
 from lkmnd.models.training.scale import Scale
 
@@ -22,11 +24,24 @@ class BiasedSGDScorer(EpochScorer, FactorScorer):
     ``damping * b² + (factor_damping + regularization * n) * |p|²``.
 
     An unknown item has bias and factors 0. An unknown user has the mean of the users', weighted by
-    the square root of their ratings, or those that minimise the same loss on the query's ratings
-    if it has any. A known user keeps the trained ones.
+    the square root of their ratings. A query whose history is not its user's training ratings gets
+    the bias and factors that minimise the same loss on that history alone.
+
+    Args:
+        config: A :class:`~lkmnd.BiasedSGDConfig`; or give its settings as keywords.
+
+    Example:
+        Predict two ratings of a user from training, and then of one who brings a history::
+
+            model = lkmnd.BiasedSGDScorer(embedding_size=20)
+            model.train(split.train)
+            model(7, ItemList([10, 11])).scores()
+            model(ItemList([3, 4], rating=[5.0, 2.0]), ItemList([10, 11])).scores()
     """
 
     config: BiasedSGDConfig
+    tasks = BOTH
+    needs_ratings = True
 
     scale: Scale
 
@@ -36,19 +51,15 @@ class BiasedSGDScorer(EpochScorer, FactorScorer):
     def _restore(self, products: Floats) -> Floats:
         return self.scale.restore(products)
 
-    def _fold_in(self, history: History) -> Floats | None:
-        """The ridge regression of a user's ratings on the items' rows."""
-        if history.ratings is None:
-            return None
-        items, targets = history.items, self.scale.standardise(history.ratings)
-        config, rows = self.config, self.item_rows[items].astype(np.float64)
-        free = [USER_BIAS, *range(FACTORS, FACTORS + config.embedding_size)]
-        penalties = np.full(len(free), config.factor_damping + config.regularization * len(items))
-        penalties[0] = config.damping
-        design = rows[:, free]
-        gram = design.T @ design + np.diag(penalties + 1e-9)
-        row = self.user_rows[UNKNOWN].copy()
-        row[free] = np.linalg.solve(
-            gram, design.T @ (targets - row[ITEM_BIAS] * rows[:, ITEM_BIAS])
-        )
-        return np.asarray(row)
+    def _fold_in(self, histories: Histories) -> Profiles:
+        rows = self._unknown_users(len(histories))
+        if histories.ratings is not None:
+            fit_users(
+                histories=histories.lists,
+                ratings=self.scale.standardise(histories.ratings),
+                items=frozen(self.item_rows, np.float32),
+                n_factors=self.config.embedding_size,
+                penalties=penalties_of(self.config),
+                users=rows,
+            )
+        return rows

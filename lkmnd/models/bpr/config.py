@@ -3,10 +3,18 @@
 from pydantic import BaseModel, Field
 
 from lkmnd.models.training.positives import Positives
+from lkmnd.models.training.repeats import Repeats
 
 
 class BPRConfig(BaseModel, extra="forbid", allow_inf_nan=False):
-    """Settings of :class:`~lkmnd.BPRScorer`."""
+    """
+    Settings of :class:`~lkmnd.BPRScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.BPRScorer(lkmnd.BPRConfig(embedding_size=32, positives="all"))
+    """
 
     embedding_size: int = Field(10, ge=0, le=1024)
     """The number of latent factors. With 0, only item biases are learned."""
@@ -20,3 +28,5 @@ class BPRConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The penalty on the squared factors and biases in each step."""
     positives: Positives = "above-mean"
     """``above-mean``, ``all``, or the least rating that counts."""
+    repeats: Repeats = "damped"
+    """Whether ``n`` events with an item count ``log2(1 + n)`` times, ``n`` times or once."""

@@ -11,9 +11,14 @@ from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.random import random_below, random_bits
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store, total, with_lane
 
-BIAS, FACTORS = 0, 1
+# The lanes of a row.
+BIAS = 0
+FACTORS = 1
+
 _TRIES = 4
+"""How many items are drawn for a record before it goes without a negative."""
 _AHEAD = 8
+"""How many records ahead rows are fetched from memory."""
 
 type Words = NDArray[np.uint64]
 
@@ -21,10 +26,14 @@ type Words = NDArray[np.uint64]
 @inline
 def _mark(user: int, item: int, n_words: int) -> tuple[np.uint64, np.uint64]:
     """A pair's word in a filter, and its three bits there."""
-    bits, one, low = random_bits(item, user), np.uint64(1), np.uint64(63)
+    one = np.uint64(1)
+    low = np.uint64(63)
+    bits = random_bits(item, user)
     word = ((bits >> np.uint64(32)) * np.uint64(n_words)) >> np.uint64(32)
-    first, second, third = bits & low, bits >> np.uint64(6) & low, bits >> np.uint64(12) & low
-    return word, one << first | one << second | one << third
+    first = one << (bits & low)
+    second = one << ((bits >> np.uint64(6)) & low)
+    third = one << ((bits >> np.uint64(12)) & low)
+    return word, first | second | third
 
 
 @kernel
@@ -52,7 +61,7 @@ def draw_negatives(records: Codes, known: Words, items: Codes, seed: int) -> Cod
 
 
 @inline
-def _chance_of_error(margin: np.float32) -> np.float32:
+def chance_of_error(margin: np.float32) -> np.float32:
     """``1 / (1 + exp(margin))`` to within 0.0001, from Lambert's fraction for tanh."""
     f = np.float32
     x = min(max(f(0.5) * margin, f(-4.97)), f(4.97))
@@ -77,26 +86,38 @@ def ascend(
     With ``g = 1 / (1 + exp(p . (q_i - q_j)))``, ``p = keep * p + rate * g * (q_i - q_j)``, and the
     items move by ``± rate * g * p``. Mutates ``users`` and ``items``; returns the sum of ``g``.
     """
-    width, last, errors, kept = users.shape[1], len(records) - 1, 0.0, splat(keep)
+    width = users.shape[1]
+    last = len(records) - 1
+    kept = splat(keep)
+    errors = 0.0
     for n in range(len(records)):
+        # Ask for the rows of a later record, and find those of this one.
         later = min(n + _AHEAD, last)
         prefetch(users, peek(records, 2 * later) * width)
         prefetch(items, peek(records, 2 * later + 1) * width)
         prefetch(items, peek(negatives, later) * width)
         if peek(negatives, n) < 0:
             continue
-        u, i = peek(records, 2 * n) * width, peek(records, 2 * n + 1) * width
-        j, margins = peek(negatives, n) * width, splat(0)
+        user_at = peek(records, 2 * n) * width
+        good_at = peek(records, 2 * n + 1) * width
+        bad_at = peek(negatives, n) * width
+
+        # How likely the model is to rank the pair wrongly.
+        margins = splat(0)
         for lane in range(0, width, LANES):
-            margins += load(users, u + lane) * (load(items, i + lane) - load(items, j + lane))
-        error = _chance_of_error(total(margins))
+            gap = load(items, good_at + lane) - load(items, bad_at + lane)
+            margins += load(users, user_at + lane) * gap
+        error = chance_of_error(total(margins))
         errors += float(error)
 
+        # Move all three rows. The user's constant lane stays 1.
         gain = splat(rate * error)
         for lane in range(0, width, LANES):
-            p, good, bad = load(users, u + lane), load(items, i + lane), load(items, j + lane)
+            p = load(users, user_at + lane)
+            good = load(items, good_at + lane)
+            bad = load(items, bad_at + lane)
             moved = kept * p + gain * (good - bad)
-            store(users, u + lane, moved if lane else with_lane(moved, BIAS, 1))
-            store(items, i + lane, kept * good + gain * p)
-            store(items, j + lane, kept * bad - gain * p)
+            store(users, user_at + lane, moved if lane else with_lane(moved, BIAS, 1))
+            store(items, good_at + lane, kept * good + gain * p)
+            store(items, bad_at + lane, kept * bad - gain * p)
     return errors

@@ -1,22 +1,17 @@
 """The ``bpr`` component."""
 
 import numpy as np
-from scipy.special import expit
 
 from lkmnd.data.matrix import Matrix
-from lkmnd.kernels import Floats
+from lkmnd.kernels import Floats, frozen
 from lkmnd.models.bpr.config import BPRConfig
-from lkmnd.models.bpr.kernels import BIAS, FACTORS
+from lkmnd.models.bpr.fold_in import fit_users
 from lkmnd.models.bpr.trainer import BPRTrainer
 from lkmnd.models.registry import RANKING
 from lkmnd.models.scoring.factors import FactorScorer
-from lkmnd.models.scoring.inputs import UNKNOWN, History
+from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.training.epochs import EpochScorer
 from lkmnd.models.training.positives import positive_items
-
-_FOLD_IN_PAIRS = 4096
-_FOLD_IN_STEPS = 5
-_FOLD_IN_DAMPING = 1.0
 
 
 class BPRScorer(EpochScorer, FactorScorer):
@@ -27,38 +22,41 @@ class BPRScorer(EpochScorer, FactorScorer):
     user's positive items ``i`` and sampled other items ``j``, less a squared penalty.
 
     An unknown user, or one without a positive, has the average user's factors, and an unknown item
-    those of the least popular items. An unknown user whose query has a history is fitted to it.
+    those of the least popular items. A query whose history is not its user's training rows gets
+    factors that are fitted to that history alone.
+
+    Args:
+        config: A :class:`~lkmnd.BPRConfig`; or give its settings as keywords.
+
+    Example:
+        The ten best items for a user::
+
+            pipeline = lenskit.topn_pipeline(lkmnd.BPRScorer(embedding_size=32))
+            pipeline.train(split.train)
+            lenskit.recommend(pipeline, 7, 10)
     """
 
     config: BPRConfig
     tasks = RANKING
 
+    least_negatives: int = 512
+    """How many other items a history is compared with when it is folded in, at the least."""
+
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> BPRTrainer:
         return BPRTrainer(self, matrix, rng)
 
-    def _fold_in(self, history: History) -> Floats | None:
-        """Newton's method on the same loss, with evenly spaced negatives."""
-        liked = positive_items(history, self.config.positives)
-        spaced = np.linspace(0, len(self.items) - 1, _FOLD_IN_PAIRS).astype(np.int32)
-        if not len(liked) or not len(others := spaced[~np.isin(spaced, liked)]):
-            return None
-        count, lanes = (
-            max(len(liked), len(others)),
-            slice(FACTORS, FACTORS + self.config.embedding_size),
+    def _fold_in(self, histories: Histories) -> Floats:
+        liked, strengths = positive_items(histories, self.config.positives, self.weighting)
+        if strengths is None:
+            strengths = np.ones(len(liked.items), np.float32)
+        rows = self._unknown_users(len(histories))
+        fit_users(
+            liked=liked,
+            strengths=frozen(strengths, np.float32),
+            items=frozen(self.item_rows, np.float32),
+            n_factors=self.config.embedding_size,
+            regularization=self.config.regularization,
+            least_negatives=self.least_negatives,
+            users=rows,
         )
-        gaps = self.item_rows[np.resize(liked, count)] - self.item_rows[np.resize(others, count)]
-        row, design = self.user_rows[UNKNOWN].copy(), gaps[:, lanes].astype(np.float64)
-        typical, share = row[lanes].copy(), len(liked) / count
-        penalty = self.config.regularization * len(liked)
-        for _ in range(_FOLD_IN_STEPS):
-            errors = expit(-gaps[:, BIAS] - design @ row[lanes])
-            pull = (
-                share * errors @ design
-                - penalty * row[lanes]
-                + _FOLD_IN_DAMPING * (typical - row[lanes])
-            )
-            curvature = share * (design.T * errors * (1 - errors)) @ design
-            row[lanes] += np.linalg.solve(
-                curvature + (penalty + _FOLD_IN_DAMPING) * np.eye(len(pull)), pull
-            )
-        return row
+        return rows

@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from lenskit.data import ItemList, RecQuery
 from lenskit.diagnostics import DataWarning
 from pydantic import BaseModel, Field
@@ -12,34 +11,45 @@ from scipy.sparse import csr_array, vstack
 
 from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Pairs
+from lkmnd.data.queries import Queries
 from lkmnd.data.window import Window
 from lkmnd.errors import InputError
-from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
+from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import even_cuts, run_ranges
+from lkmnd.models.content.kernels import SparseRows, cosines, rows_of, sparse_rows
 from lkmnd.models.content.terms import is_textual, terms_of
 from lkmnd.models.registry import RANKING
-from lkmnd.models.scoring.base import ArrayScorer
-from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in, read_history
-from lkmnd.models.training.attributes import Names, attribute, listed_entities
+from lkmnd.models.scoring.base import Block
+from lkmnd.models.scoring.histories import Histories
+from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in
+from lkmnd.models.scoring.profiles import HistoryScorer
+from lkmnd.models.training.attributes import Names, attribute, count_features, listed_entities
+from lkmnd.models.training.repeats import Repeats, Weighting
 from lkmnd.models.training.scale import Scale
 
 _NO_TEXT = "the items have no text, so tfidf can score none of them"
 
-type Rows = tuple[Longs, Codes, Floats]
-"""A sparse matrix: where each row starts, and the columns and values."""
-
 
 class TFIDFConfig(BaseModel, extra="forbid", allow_inf_nan=False):
-    """Settings of :class:`~lkmnd.TFIDFScorer`."""
+    """
+    Settings of :class:`~lkmnd.TFIDFScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.TFIDFScorer(lkmnd.TFIDFConfig(item_attributes=["genres", "tags"]))
+    """
 
     item_attributes: Names = []
     """The attributes to read, such as ``genres``, ``tags`` or ``title``. By default all text."""
     rating_weight: float = Field(1.0, ge=0)
     """What a rating one standard deviation above the mean adds to its item's weight of 1."""
+    repeats: Repeats = "damped"
+    """Whether ``n`` events with an item count ``log2(1 + n)`` times, ``n`` times or once."""
 
 
-class TFIDFScorer(ArrayScorer):
+class TFIDFScorer(HistoryScorer):
     """
     Ranks items by the cosine between their TF-IDF vector and the user's profile.
 
@@ -50,6 +60,16 @@ class TFIDFScorer(ArrayScorer):
     An item needs no rating: its attributes come from the data set or from the list's fields. A
     history in the query replaces the user's training ratings. The score is NaN if the item has no
     known term or the user no profile.
+
+    Args:
+        config: A :class:`~lkmnd.TFIDFConfig`; or give its settings as keywords.
+
+    Example:
+        Score an item that training never saw, from its title::
+
+            model = lkmnd.TFIDFScorer(item_attributes=["title"])
+            model.train(split.train)
+            model(7, ItemList([9001], title=np.array(["The Long War"]))).scores()
     """
 
     config: TFIDFConfig
@@ -59,11 +79,11 @@ class TFIDFScorer(ArrayScorer):
     """The attributes that are read."""
     terms: pa.Array
     idf: Floats
-    vectors: Rows
+    vectors: SparseRows
     """A row for each of ``items``, and then for each of ``unrated_ids``."""
     unrated_ids: pa.Array
     scale: Scale | None
-    histories: Rows
+    histories: SparseRows
     """Each user's items and their weights."""
 
     def check_data(self, users: Entities, items: Entities) -> None:
@@ -75,130 +95,120 @@ class TFIDFScorer(ArrayScorer):
         return self.config.item_attributes or textual
 
     def fit(self, window: Window, rng: np.random.Generator) -> None:
-        matrix = window.matrix
         self._forget()
+        matrix = window.matrix
         items = matrix.items
-        if not (names := self._names(items)):
+        self.names = self._names(items)
+        if not self.names:
             warnings.warn(_NO_TEXT, DataWarning, stacklevel=2)
-        self.names = names
         for name in self.names:
-            attribute(items, name, "item")
-        rows, found = terms_of(items, self.names)
-        self.terms = found.unique().sort()
-        counts = self._counts(rows, found, len(items))
-        having = np.bincount(counts.indices, minlength=len(self.terms))
-        self.idf = (1 + np.log((1 + len(items)) / (1 + having))).astype(np.float32)
+            attribute(items, name, "item")  # refuses one that is missing or does not suit
+
+        # The terms, and their weights, come from the items that have training rows.
+        owners, occurrences = terms_of(items, self.names)
+        self.terms = occurrences.unique().sort()
+        counts = count_features(owners, occurrences, self.terms, n_entities=len(items))
+        items_with_term = np.bincount(counts.indices, minlength=len(self.terms))
+        self.idf = (1 + np.log((1 + len(items)) / (1 + items_with_term))).astype(np.float32)
 
         unrated = matrix.unrated.get("item") or Entities(items.ids[:0])
-        self.vectors = _rows(vstack([self._weighted(counts), self._vectors(unrated)], "csr"))
+        self.vectors = rows_of(vstack([self._weighted(counts), self._vectors(unrated)], "csr"))
         self.unrated_ids = unrated.ids
         self.scale = None if matrix.ratings is None else Scale.of(matrix.ratings)
-        self.histories = (
-            matrix.user_starts,
-            matrix.item_codes,
-            self._weights(matrix.ratings, len(matrix)),
-        )
+        self.weighting = Weighting.of(matrix, self.config.repeats)
+        self.histories = self._fold_in(Histories.of_matrix(matrix))
         self._adopt(matrix)
 
-    def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
+        self._require_training()
+        vectors, codes = self._candidates(items, numbers_in(self.items, items.ids))
+
+        def score_all(histories: SparseRows, users: Codes) -> Floats:
+            scores = self._cosines(
+                histories, np.repeat(users, len(codes)), vectors, np.tile(codes, len(users))
+            )
+            return scores.reshape(len(users), len(codes))
+
+        return self._profile_grid(queries, items, score_all)
+
+    def _trained_profiles(self) -> SparseRows:
+        return self.histories
+
+    def _fold_in(self, histories: Histories) -> SparseRows:
+        """Each history's items, with their weights in the profile."""
+        weights = np.ones(len(histories.items), np.float32)
+        if histories.ratings is not None and self.scale is not None:
+            standardised = self.scale.standardise(histories.ratings)
+            weights += np.float32(self.config.rating_weight) * standardised
+        strengths = self.weighting.strengths(histories)
+        if strengths is not None:
+            weights *= strengths
+        return sparse_rows(histories.starts, histories.items, weights)
+
+    def _score_profiles(
+        self, profiles: SparseRows, users: Codes, items: Codes, pairs: Pairs
+    ) -> Floats:
         vectors, codes = self._candidates(pairs.items, numbers_in(self.items, pairs.items.ids))
-        order = group_rows(pairs.user_codes, len(pairs.users))[1]
-        users, codes, scores = (
-            users[order],
-            codes[pairs.item_codes[order]],
-            np.empty(len(order), np.float32),
-        )
+        _, by_user = group_rows(pairs.user_codes, len(pairs.users))
+        scores = np.empty(len(pairs), np.float32)
 
         def part(first: int, last: int) -> None:
-            scores[order[first:last]] = self._cosines(
-                self.histories, users[first:last], vectors, codes[first:last]
-            )
+            rows = by_user[first:last]
+            asked = codes[pairs.item_codes[rows]]
+            scores[rows] = self._cosines(profiles, users[rows], vectors, asked)
 
-        run_ranges(part, even_cuts(len(order), 50_000))
+        run_ranges(part, even_cuts(len(pairs), 50_000))
         return scores
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
-        histories = self.histories
-        if (history := read_history(self.items, query)) is not None:
-            count, user = len(history.items), 0
-            histories = np.array([0, count]), history.items, self._weights(history.ratings, count)
-        vectors, codes = self.vectors, items
+        histories, row = self._query_profile(query, user)
+        vectors = self.vectors
         if np.any(items == UNKNOWN):
-            vectors, codes = self._candidates(listed_entities(listed, self.names), items)
-        return ItemList(
-            listed, scores=self._cosines(histories, np.full(len(items), user), vectors, codes)
-        )
+            vectors, items = self._candidates(listed_entities(listed, self.names), items)
+        scores = self._cosines(histories, np.full(len(items), row), vectors, items)
+        return ItemList(listed, scores=scores)
 
-    def _candidates(self, items: Entities, numbers: Codes) -> tuple[Rows, Codes]:
-        """A table of vectors that has a row for each of the items, and the number of that row."""
-        unknown, codes = np.flatnonzero(numbers == UNKNOWN), numbers.copy()
+    def _candidates(self, items: Entities, numbers: Codes) -> tuple[SparseRows, Codes]:
+        """
+        A table of vectors that has a row for each of the items, and the number of that row.
+
+        An unknown item is described by the attributes that it brings, or else by those that the
+        training data had for it.
+        """
+        unknown = np.flatnonzero(numbers == UNKNOWN)
         if not len(unknown):
-            return self.vectors, codes
-        given = self._vectors(items.take(unknown))
-        described = Entities(self.unrated_ids).numbers(items.ids.take(unknown))
+            return self.vectors, numbers
         starts, terms, values = self.vectors
-        stored = (np.diff(given.indptr) == 0) & (described != UNKNOWN)
+        stored = csr_array((values, terms, starts), (len(starts) - 1, len(self.terms)))
+        brought = self._vectors(items.take(unknown))
+        unrated = Entities(self.unrated_ids).numbers(items.ids.take(unknown))
+        uses_stored = (np.diff(brought.indptr) == 0) & (unrated != UNKNOWN)
+        codes = numbers.copy()
         codes[unknown] = np.where(
-            stored, len(self.items) + described, len(starts) - 1 + np.arange(len(unknown))
+            uses_stored, len(self.items) + unrated, stored.shape[0] + np.arange(len(unknown))
         )
-        own = csr_array((values, terms, starts), (len(starts) - 1, len(self.terms)))
-        return _rows(vstack([own, given], "csr")), codes
+        return rows_of(vstack([stored, brought], "csr")), codes
 
-    def _cosines(self, histories: Rows, users: Codes, vectors: Rows, items: Codes) -> Floats:
-        tables = (_fixed(*histories), _fixed(*vectors))
-        return cosines(*tables, frozen(users, np.int32), frozen(items, np.int32), len(self.terms))
-
-    def _weights(self, ratings: Floats | None, count: int) -> Floats:
-        if ratings is None or self.scale is None:
-            return np.ones(count, np.float32)
-        return 1 + np.float32(self.config.rating_weight) * self.scale.standardise(ratings)
+    def _cosines(
+        self, histories: SparseRows, users: Codes, vectors: SparseRows, items: Codes
+    ) -> Floats:
+        return cosines(
+            histories=sparse_rows(*histories),
+            vectors=sparse_rows(*vectors),
+            users=frozen(users, np.int32),
+            items=frozen(items, np.int32),
+            n_terms=len(self.terms),
+        )
 
     def _vectors(self, items: Entities) -> csr_array:
-        return self._weighted(self._counts(*terms_of(items, self.names), len(items)))
-
-    def _counts(self, rows: np.ndarray, found: pa.Array, n_items: int) -> csr_array:
-        columns = pc.index_in(found, self.terms).fill_null(UNKNOWN).to_numpy()
-        known = columns != UNKNOWN
-        cells = np.ones(known.sum(), np.float32), (rows[known], columns[known])
-        return csr_array(cells, (n_items, len(self.terms)))
+        """The TF-IDF vector of each item, over the terms that training found."""
+        owners, occurrences = terms_of(items, self.names)
+        counts = count_features(owners, occurrences, self.terms, n_entities=len(items))
+        return self._weighted(counts)
 
     def _weighted(self, counts: csr_array) -> csr_array:
+        """Turn counts of terms into vectors of length 1, in place."""
         counts.data *= self.idf[counts.indices]
-        counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+        lengths = np.sqrt(counts.power(2).sum(axis=1))
+        counts.data /= np.repeat(lengths, np.diff(counts.indptr))
         return counts
-
-
-def _rows(matrix: csr_array) -> Rows:
-    return _fixed(matrix.indptr, matrix.indices, matrix.data)
-
-
-def _fixed(starts: Longs, columns: Codes, values: Floats) -> Rows:
-    return frozen(starts, np.int64), frozen(columns, np.int32), frozen(values, np.float32)
-
-
-@kernel
-def cosines(histories: Rows, vectors: Rows, users: Codes, items: Codes, n_terms: int) -> Floats:
-    """The cosine of each pair. A profile is built anew whenever the user changes; -1 has none."""
-    (firsts, rated, weights), (starts, terms, values) = histories, vectors
-    scores, profile = np.full(len(users), np.nan, np.float32), np.zeros(n_terms)
-    listed, touched, count = np.zeros(n_terms, np.bool_), np.empty(n_terms + 1, np.int32), 0
-    user, square = -1, 0.0
-    for n in range(len(users)):
-        if users[n] != user:
-            for term in touched[:count]:
-                profile[term], listed[term] = 0, False
-            user, count, square = users[n], 0, 0.0
-            for row in range(firsts[user], firsts[user + 1] if user >= 0 else 0):
-                for at in range(starts[rated[row]], starts[rated[row] + 1]):
-                    profile[terms[at]] += weights[row] * values[at]
-                    touched[count] = terms[at]
-                    count += not listed[terms[at]]
-                    listed[terms[at]] = True
-            for term in touched[:count]:
-                square += profile[term] ** 2
-        if square > 0 and starts[items[n]] < starts[items[n] + 1]:
-            product = 0.0
-            for at in range(starts[items[n]], starts[items[n] + 1]):
-                product += profile[terms[at]] * values[at]
-            scores[n] = product / np.sqrt(square)
-    return scores

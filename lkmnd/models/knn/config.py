@@ -4,19 +4,28 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from lkmnd.models.training.repeats import Repeats
+
 _NoneAsText = BeforeValidator(lambda term: "none" if term is None else term)
+RatingTerm = Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], _NoneAsText]
+StructuralTerm = Annotated[
+    Literal["jaccard", "ochiai", "sorensen", "common-neighbours", "none"], _NoneAsText
+]
 
 
 class HybridItemKNNConfig(BaseModel, extra="forbid", allow_inf_nan=False):
-    """Settings of :class:`~lkmnd.HybridItemKNNScorer`."""
+    """
+    Settings of :class:`~lkmnd.HybridItemKNNScorer`.
 
-    rating_term: Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], _NoneAsText] = (
-        "pearson"
-    )
+    Example:
+        Build a scorer from them::
+
+            lkmnd.HybridItemKNNScorer(lkmnd.HybridItemKNNConfig(structural_term="ochiai"))
+    """
+
+    rating_term: RatingTerm = "pearson"
     """How the ratings of the users who rated both items are compared."""
-    structural_term: Annotated[
-        Literal["jaccard", "ochiai", "sorensen", "common-neighbours", "none"], _NoneAsText
-    ] = "jaccard"
+    structural_term: StructuralTerm = "jaccard"
     """How the two items' sets of users are compared."""
     exponent: float = Field(1.0, gt=0, le=4)
     """The power of the structural term."""
@@ -30,3 +39,5 @@ class HybridItemKNNConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The weight of one more neighbour whose residual is 0, which tempers weak evidence."""
     feedback: Literal["auto", "explicit", "implicit"] = "auto"
     """Whether ratings are used. By default they are if the data has any."""
+    repeats: Repeats = "damped"
+    """Without ratings, whether ``n`` events count ``log2(1 + n)`` times, ``n`` times or once."""

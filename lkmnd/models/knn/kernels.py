@@ -7,9 +7,7 @@ import numpy as np
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, Longs, kernel
 from lkmnd.kernels.selection import move_largest_first
-from lkmnd.models.knn.similarity import Neighbours
-
-_LOW = (1 << 32) - 1
+from lkmnd.models.knn.similarity import LOW_BITS, Neighbours
 
 
 class Vote(NamedTuple):
@@ -36,37 +34,48 @@ def predict(
 
     ``residuals`` are the histories' ratings less the mean and the item's bias. An explicit score
     is the user's bias plus the weighted mean of what it leaves of the ``max_nbrs`` most similar
-    items' residuals. An implicit one is the sum of their similarities, or NaN if there is none.
+    items' residuals. An implicit one is ``Σ similarity * (1 + residual)`` over those, or NaN if
+    there is none.
     """
     places = np.full(len(neighbours.starts), -1, np.int32)  # the last one is for unknown items
     for n, user in enumerate(users):
+        own = slice(0, 0)
+        if user >= 0:
+            own = slice(histories.starts[user], histories.starts[user + 1])
+        own_residuals = residuals[own]
+        bias = 0.0
+        if vote.explicit and len(own_residuals):
+            bias = own_residuals.sum() / (len(own_residuals) + vote.damping)
+
+        # Collect the votes of the user's items for each place in the list.
         rows = slice(asked.starts[n], asked.starts[n + 1])
-        own = (
-            slice(histories.starts[user], histories.starts[user + 1]) if user >= 0 else slice(0, 0)
-        )
-        items, rests = asked.items[rows], residuals[own]
-        bias = rests.sum() / (len(rests) + vote.damping) if len(rests) else 0.0
+        items = asked.items[rows]
         for place, item in enumerate(items):
             places[item] = place
+        starts, votes = _gather(neighbours, histories.items[own], places, len(items))
 
-        ends, votes = _gather(neighbours, histories.items[own], places, len(items))
-        scores, similarities = out[rows], votes.view(np.float32)
+        # Score each place from its strongest votes.
+        scores = out[rows]
+        halves = votes.view(np.float32)  # the upper half of a vote is its similarity
         for place in range(len(items)):
-            first, count = ends[place], ends[place + 1] - ends[place]
+            first = starts[place]
+            count = starts[place + 1] - first
             if count > vote.max_nbrs:
                 move_largest_first(votes[first : first + count], vote.max_nbrs)
             weights = pull = 0.0
             for at in range(first, first + min(count, vote.max_nbrs)):
-                weights += similarities[2 * at + 1]
-                pull += similarities[2 * at + 1] * (rests[_LOW - (votes[at] & _LOW)] - bias)
+                similarity = halves[2 * at + 1]
+                row = LOW_BITS - (votes[at] & LOW_BITS)
+                weights += similarity
+                pull += similarity * (own_residuals[row] - bias)
             if vote.explicit:
                 scores[place] = bias + pull / (weights + vote.shrinkage) if count else bias
             else:
-                scores[place] = weights if count else np.nan
+                scores[place] = weights + pull if count else np.nan
+
+        # An item that is listed twice was scored in its last place.
         for place, item in enumerate(items):
-            scores[place] = scores[
-                places[item]
-            ]  # an item listed twice was scored in its last place
+            scores[place] = scores[places[item]]
         for item in items:
             places[item] = -1
 
@@ -75,23 +84,35 @@ def predict(
 def _gather(
     neighbours: Neighbours, rated: Codes, places: Codes, n_places: int
 ) -> tuple[Longs, Longs]:
-    """By place, each rated neighbour's vote: its similarity's bits, then its row in ``rated``."""
-    bits, room = neighbours.similarities.view(np.int32), 0
+    """
+    Where each place's votes start, and the votes.
+
+    A vote is a rated neighbour's similarity in its upper bits, and below them its row in ``rated``,
+    counted down so that the earlier row wins a tie.
+    """
+    # Find the votes, in the order of the rated items.
+    bits = neighbours.similarities.view(np.int32)
+    room = 1
     for item in rated:
         room += min(neighbours.starts[item + 1] - neighbours.starts[item], n_places)
-    found, targets, count = np.empty(room + 1, np.int64), np.empty(room + 1, np.int32), 0
+    found = np.empty(room, np.int64)
+    targets = np.empty(room, np.int32)
+    count = 0
     for row, item in enumerate(rated):
         for at in range(np.uintp(neighbours.starts[item]), np.uintp(neighbours.starts[item + 1])):
             place = places[np.uint32(neighbours.items[at])]
             if place >= 0:
-                found[count], targets[count] = np.int64(bits[at]) << 32 | (_LOW - row), place
+                found[count] = np.int64(bits[at]) << 32 | (LOW_BITS - row)
+                targets[count] = place
                 count += 1
 
-    ends, votes = np.zeros(n_places + 2, np.int64), np.empty(count, np.int64)
+    # Sort them by place. While they are copied, starts[place + 1] is the place's next free slot.
+    starts = np.zeros(n_places + 2, np.int64)
     for place in targets[:count]:
-        ends[place + 2] += 1
-    ends = np.cumsum(ends)
+        starts[place + 2] += 1
+    starts = np.cumsum(starts)
+    votes = np.empty(count, np.int64)
     for n in range(count):
-        votes[ends[targets[n] + 1]] = found[n]
-        ends[targets[n] + 1] += 1
-    return ends, votes
+        votes[starts[targets[n] + 1]] = found[n]
+        starts[targets[n] + 1] += 1
+    return starts, votes

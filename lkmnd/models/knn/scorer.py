@@ -1,10 +1,14 @@
 """The ``hybrid-knn`` component."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from lenskit.data import ID, ItemList, QueryInput, RecQuery
 
+from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Lists, Matrix, Pairs
+from lkmnd.data.queries import Queries
 from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
@@ -13,141 +17,210 @@ from lkmnd.models.knn.config import HybridItemKNNConfig
 from lkmnd.models.knn.kernels import Vote, predict
 from lkmnd.models.knn.pairs import STRUCTURES, Formula
 from lkmnd.models.knn.similarity import Neighbours, find_neighbours
-from lkmnd.models.scoring.base import ArrayScorer
-from lkmnd.models.scoring.inputs import UNKNOWN, item_numbers, read_history
+from lkmnd.models.registry import BOTH, RANKING, Task
+from lkmnd.models.scoring.base import Block
+from lkmnd.models.scoring.histories import Histories
+from lkmnd.models.scoring.inputs import UNKNOWN, number_in, numbers_in
+from lkmnd.models.scoring.profiles import HistoryScorer
 from lkmnd.models.training.biases import damped_biases
+from lkmnd.models.training.repeats import Weighting
 from lkmnd.models.training.scale import mean_and_spread
 
 
-class HybridItemKNNScorer(ArrayScorer):
+class _Profiles(NamedTuple):
+    """Some users' items, and the residual of each."""
+
+    histories: Lists
+    residuals: Floats
+
+
+class HybridItemKNNScorer(HistoryScorer):
     """
     Item KNN whose similarity is ``rating term * structural term ** exponent``.
 
     The neighbours of an item are the ``max_nbrs`` most similar among those the user rated. With
     ``b`` a damped bias model, the score is ``b_ui + Σ s_ij (r_uj - b_uj) / (Σ s_ij + shrinkage)``,
-    which is the bias model alone for unknown ids. Without ratings it is ``Σ s_ij``, or NaN if there
-    is no neighbour.
+    which is the bias model alone for unknown ids. Without ratings it is ``Σ s_ij w_uj``, where
+    ``w`` is 1 but for repeats and weights, or NaN if there is no neighbour.
 
     A history in the query replaces the user's training ratings, so new ratings count at once.
+
+    Args:
+        config: A :class:`~lkmnd.HybridItemKNNConfig`; or give its settings as keywords.
+
+    Example:
+        Predict a rating, and list the neighbours behind it::
+
+            model = lkmnd.HybridItemKNNScorer(max_nbrs=30)
+            model.train(split.train)
+            model(7, ItemList([10])).scores()
+            model.explain(7, 10)
     """
 
     config: HybridItemKNNConfig
 
     explicit: bool
+    """Whether training used ratings."""
     neighbours: Neighbours
     baselines: Floats
     """The mean rating plus each item's bias, and last the mean alone. Zeros without ratings."""
     histories: Lists
     """Each user's training items."""
     residuals: Floats
-    """Their ratings less their baselines."""
+    """Their ratings less their baselines; without ratings, their strengths less 1."""
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        """What the model can be measured on. A sum of similarities is no rating."""
+        return RANKING if self.config.feedback == "implicit" else BOTH
+
+    @property
+    def needs_ratings(self) -> bool:
+        return self.explicit if self.is_trained() else self.config.feedback == "explicit"
 
     def fit(self, window: Window, rng: np.random.Generator) -> None:
-        matrix = window.matrix
         self._forget()
         config = self.config
-        self.explicit = config.feedback == "explicit" or (
-            config.feedback == "auto" and matrix.ratings is not None
-        )
+        matrix = window.matrix
+        if config.feedback == "auto":
+            self.explicit = matrix.ratings is not None
+        else:
+            self.explicit = config.feedback == "explicit"
+
         self.baselines = np.zeros(len(matrix.items) + 1, np.float32)
-        self.residuals = values = np.zeros(len(matrix), np.float32)
         if self.explicit:
             ratings = matrix.require_ratings()
             mean, spread = mean_and_spread(ratings)
-            self.baselines += (
-                mean + damped_biases(matrix, ratings, mean, config.damping, rounds=3).items
-            )
-            self.residuals = ratings - self.baselines[matrix.item_codes]
+            biases = damped_biases(matrix, ratings, mean, config.damping, rounds=3)
+            self.baselines += mean + biases.items
             values = _centred(matrix, config.rating_term) / np.float32(spread)
-        rated = self.explicit and config.rating_term != "none"
+        else:
+            self.weighting = Weighting.of(matrix, config.repeats)
+            values = np.zeros(len(matrix), np.float32)
+
         formula = Formula(
-            rated,
-            tuple(map(np.float32, STRUCTURES[config.structural_term])),
-            np.float32(config.exponent),
+            rated=self.explicit and config.rating_term != "none",
+            structure=tuple(np.float32(weight) for weight in STRUCTURES[config.structural_term]),
+            exponent=np.float32(config.exponent),
         )
-        self.neighbours = find_neighbours(matrix, values, formula, config.save_nbrs)
-        self.histories = Lists(matrix.user_starts, matrix.item_codes)
+        self.neighbours = find_neighbours(matrix, values, formula, keep=config.save_nbrs)
+        self.histories, self.residuals = self._fold_in(Histories.of_matrix(matrix))
         self._adopt(matrix)
 
     def explain(self, query: QueryInput, item: ID) -> pd.DataFrame:
         """
-        The neighbours behind a score, most similar first.
+        The neighbours behind a score.
 
-        The columns are ``item_id``, ``similarity``, the user's ``rating`` if ratings are used, and
-        the ``contribution`` that each adds to the bias model's score, or to 0.
+        Args:
+            query: A user's id, a history, or a ``RecQuery``.
+            item: The id of the item that is scored.
+
+        Returns:
+            A row for each neighbour, most similar first: ``item_id``, ``similarity``, the user's
+            ``rating`` if ratings are used, and the ``contribution`` that it adds to the bias
+            model's score, or to 0.
         """
-        query, user = self._read_query(query)
-        rated, residuals = self._history(query, user)
-        (target,) = item_numbers(self.items, ItemList([item]))
-        starts, items, stored = self.neighbours
-        similarities = np.zeros(len(rated))
-        for row, other in enumerate(rated):
-            span = slice(starts[other], starts[other + 1])
-            similarities[row] = stored[span][items[span] == target].sum()
+        profiles, user = self._query_profile(*self._read_query(query))
+        own = slice(0) if user == UNKNOWN else slice(*profiles.histories.starts[user : user + 2])
+        rated = profiles.histories.items[own]
+        residuals = profiles.residuals[own]
+
+        similarities = self._similarities(number_in(self.items, item), rated)
         best = np.argsort(-similarities, kind="stable")[: self.config.max_nbrs]
         best = best[similarities[best] > 0]
-        table = pd.DataFrame(
-            {"item_id": self.items.ids(rated[best]), "similarity": similarities[best]}
-        )
+        similarities = similarities[best]
+        table = pd.DataFrame({"item_id": self.items.ids(rated[best]), "similarity": similarities})
         if not self.explicit:
-            return table.assign(contribution=table["similarity"])
-        rests = residuals[best] - residuals.sum() / max(len(rated) + self.config.damping, 1)
-        weights = table["similarity"] / (table["similarity"].sum() + self.config.shrinkage)
+            return table.assign(contribution=similarities * (1 + residuals[best]))
+        user_bias = residuals.sum() / max(len(rated) + self.config.damping, 1)
+        weights = similarities / (similarities.sum() + self.config.shrinkage)
         return table.assign(
-            rating=residuals[best] + self.baselines[rated[best]], contribution=weights * rests
+            rating=residuals[best] + self.baselines[rated[best]],
+            contribution=weights * (residuals[best] - user_bias),
         )
 
-    def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
-        starts, order = group_rows(pairs.user_codes, len(pairs.users))
-        present = np.flatnonzero(np.diff(starts))
-        asked = Lists(np.append(starts[present], len(order)), items[order])
-        scores = np.empty(len(order), np.float32)
-        scores[order] = self._predict(
-            self.histories, self.residuals, users[order[starts[present]]], asked
-        )
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
+        self._require_training()
+        numbers = numbers_in(self.items, items.ids)
+
+        def score_all(profiles: _Profiles, users: Codes) -> Floats:
+            asked = Lists.of(np.arange(len(users) + 1) * len(items), np.tile(numbers, len(users)))
+            return self._predict(profiles, users, asked).reshape(len(users), len(items))
+
+        return self._profile_grid(queries, items, score_all)
+
+    def _trained_profiles(self) -> _Profiles:
+        return _Profiles(self.histories, self.residuals)
+
+    def _fold_in(self, histories: Histories) -> _Profiles:
+        if self.explicit and histories.ratings is not None:
+            return _Profiles(histories.lists, histories.ratings - self.baselines[histories.items])
+        strengths = self.weighting.strengths(histories)
+        if strengths is None:
+            return _Profiles(histories.lists, np.zeros(len(histories.items), np.float32))
+        return _Profiles(histories.lists, strengths - np.float32(1))
+
+    def _score_profiles(
+        self, profiles: _Profiles, users: Codes, items: Codes, pairs: Pairs
+    ) -> Floats:
+        starts, by_user = group_rows(pairs.user_codes, len(pairs.users))
+        firsts = starts[np.flatnonzero(np.diff(starts))]
+        asked = Lists.of(np.append(firsts, len(pairs)), items[by_user])
+        scores = np.empty(len(pairs), np.float32)
+        scores[by_user] = self._predict(profiles, users[by_user[firsts]], asked)
         return scores
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
-        rated, residuals = self._history(query, user)
-        history, asked = (Lists(np.array([0, len(codes)]), codes) for codes in (rated, items))
-        return ItemList(
-            listed, scores=self._predict(history, residuals, np.zeros(1, np.int32), asked)
+        profiles, row = self._query_profile(query, user)
+        asked = Lists.of([0, len(items)], items)
+        return ItemList(listed, scores=self._predict(profiles, np.array([row], np.int32), asked))
+
+    def _predict(self, profiles: _Profiles, users: Codes, asked: Lists) -> Floats:
+        """Score list ``n`` of ``asked`` from the profile ``users[n]``."""
+        histories = Lists.of(*profiles.histories)
+        scores = np.empty(len(asked.items), np.float32)
+        vote = Vote(
+            max_nbrs=self.config.max_nbrs,
+            explicit=self.explicit,
+            damping=self.config.damping,
+            shrinkage=self.config.shrinkage,
         )
 
-    def _history(self, query: RecQuery, user: int) -> tuple[Codes, Floats]:
-        """The user's items and their residuals, from the query or else from training."""
-        if (history := read_history(self.items, query)) is not None:
-            if not self.explicit:
-                return history.items, np.zeros(len(history.items), np.float32)
-            if history.ratings is not None:
-                return history.items, history.ratings - self.baselines[history.items]
-        rows = slice(0) if user == UNKNOWN else slice(*self.histories.starts[user : user + 2])
-        return self.histories.items[rows], self.residuals[rows]
-
-    def _predict(self, histories: Lists, residuals: Floats, users: Codes, asked: Lists) -> Floats:
-        config, scores = self.config, np.empty(len(asked.items), np.float32)
-        vote = Vote(config.max_nbrs, self.explicit, config.damping, config.shrinkage)
-        known = (self.neighbours, Lists.of(*histories), frozen(residuals, np.float32))
-
         def part(first: int, last: int) -> None:
-            lists = Lists.of(asked.starts[first : last + 1], asked.items)
-            predict(*known, frozen(users[first:last], np.int32), lists, vote, scores)
+            predict(
+                neighbours=self.neighbours,
+                histories=histories,
+                residuals=frozen(profiles.residuals, np.float32),
+                users=frozen(users[first:last], np.int32),
+                asked=Lists.of(asked.starts[first : last + 1], asked.items),
+                vote=vote,
+                out=scores,
+            )
 
         sizes = np.where(users == UNKNOWN, 0, histories.starts[users + 1] - histories.starts[users])
-        costs = np.cumsum(np.append(0, 1 + sizes))
-        run_ranges(part, weighted_cuts(costs, 2000))
+        run_ranges(part, weighted_cuts(np.cumsum(np.append(0, 1 + sizes)), 2000))
         return scores + self.baselines[asked.items]
+
+    def _similarities(self, item: int, others: Codes) -> np.ndarray:
+        """How similar each of the others is to an item; 0 if it is not a stored neighbour."""
+        starts, items, stored = self.neighbours
+        similarities = np.zeros(len(others))
+        for row, other in enumerate(others):
+            span = slice(starts[other], starts[other + 1])
+            similarities[row] = stored[span][items[span] == item].sum()
+        return similarities
 
 
 def _centred(matrix: Matrix, term: str) -> Floats:
     """The values whose cosine is the rating term."""
     ratings = matrix.require_ratings()
-    if term not in ("pearson", "adjusted-cosine"):
-        return ratings
-    by_item = term == "pearson"
-    codes, counts = (
-        (matrix.item_codes, matrix.item_counts)
-        if by_item
-        else (matrix.user_codes, matrix.user_counts)
-    )
-    return ratings - (np.bincount(codes, ratings) / counts).astype(np.float32)[codes]
+    if term == "pearson":
+        return ratings - _means(ratings, matrix.item_codes, matrix.item_counts)
+    if term == "adjusted-cosine":
+        return ratings - _means(ratings, matrix.user_codes, matrix.user_counts)
+    return ratings
+
+
+def _means(ratings: Floats, codes: Codes, counts: np.ndarray) -> Floats:
+    """For each rating, the mean of those with its code."""
+    return np.asarray((np.bincount(codes, ratings) / counts).astype(np.float32)[codes])

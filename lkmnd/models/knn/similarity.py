@@ -19,7 +19,8 @@ from lkmnd.kernels.simd import aligned_zeros, peek, prefetch
 from lkmnd.kernels.threads import run_parts, thread_count
 from lkmnd.models.knn.pairs import Formula, Ratings, add_up, arrange, pack, similarities
 
-_LOW = (1 << 32) - 1
+LOW_BITS = (1 << 32) - 1
+"""The lower half of an offer. It counts items down, so that the earlier one wins a tie."""
 _BINS, _BIN_SHIFT = 2048, 20
 _OUTBOX = 1 << 17
 """The offers to other items that a thread gathers before they are delivered."""
@@ -57,7 +58,7 @@ def find_neighbours(matrix: Matrix, values: Floats, formula: Formula, keep: int)
 
     # A buffer is thinned when it is full, so one that can never fill needs no spare room.
     starts = np.append(0, np.cumsum(np.minimum(partners, min(n_items, keep + keep // 2)) + 1))
-    sizes, floors = np.zeros(n_items, np.int32), np.full(n_items, _LOW, np.int64)
+    sizes, floors = np.zeros(n_items, np.int32), np.full(n_items, LOW_BITS, np.int64)
     buffers = _Buffers(np.empty(starts[-1], np.int64), starts, sizes, floors, keep)
     _compare_all(ratings, formula, buffers, min(thread_count(), 1 + int(partners.sum()) // 10**6))
     ranks = np.argsort(numbers).astype(np.int32)
@@ -120,11 +121,11 @@ def _compare(
             )
         similarities(table, sizes, ratings.counts[item], formula, found[: len(others)])
 
-        bits, kept, name = found.view(np.int32)[: len(others)], 0, _LOW - ratings.numbers[item]
+        bits, kept, name = found.view(np.int32)[: len(others)], 0, LOW_BITS - ratings.numbers[item]
         bar = _bar(bits, buffers.keep, bins)
         for n in range(len(others)):
             other, high = others[n], np.int64(bits[n]) << 32
-            own[np.uintp(kept)] = high | (_LOW - peek(ratings.numbers, other))
+            own[np.uintp(kept)] = high | (LOW_BITS - peek(ratings.numbers, other))
             kept += bits[n] >= bar
             outbox[np.uintp(sent), 0], outbox[np.uintp(sent), 1] = other, high | name
             sent += high | name > peek(buffers.floors, other)
@@ -200,7 +201,7 @@ def _transpose(buffers: _Buffers, ranks: Codes) -> tuple[Longs, Codes, NDArray[n
     for rank in range(len(ranks)):
         _thin(buffers, rank)
         for offer in buffers.offers[buffers.starts[rank] :][: buffers.sizes[rank]]:
-            starts[_LOW - (offer & _LOW) + 1] += 1
+            starts[LOW_BITS - (offer & LOW_BITS) + 1] += 1
     starts = np.cumsum(starts)
     slots, items, bits = (
         starts.copy(),
@@ -209,7 +210,7 @@ def _transpose(buffers: _Buffers, ranks: Codes) -> tuple[Longs, Codes, NDArray[n
     )
     for item, rank in enumerate(ranks):
         for offer in buffers.offers[buffers.starts[rank] :][: buffers.sizes[rank]]:
-            other = _LOW - (offer & _LOW)
+            other = LOW_BITS - (offer & LOW_BITS)
             items[slots[other]], bits[slots[other]] = item, offer >> 32
             slots[other] += 1
     return starts, items, bits.view(np.float32)

@@ -1,6 +1,5 @@
 """What the models share whose score is the dot product of a user's row and an item's."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -12,61 +11,88 @@ from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, frozen, inline, kernel
 from lkmnd.kernels.simd import LANES, aligned_zeros, load, padded, total
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.scoring.base import ArrayScorer, Block
-from lkmnd.models.scoring.inputs import UNKNOWN, History, numbers_in, read_history
+from lkmnd.models.scoring.base import Block
+from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in
+from lkmnd.models.scoring.profiles import HistoryScorer, Profiles
 
 
-class FactorScorer(ArrayScorer):
-    """A known user keeps the trained row. An unknown one who brings a history is folded in."""
+class FactorScorer(HistoryScorer):
+    """A user's profile is a row. A subclass trains both tables, and folds histories into rows."""
 
     user_rows: Floats
     """A padded row for each user, and last for an unknown one."""
     item_rows: Floats
     """The same for items."""
 
-    @abstractmethod
-    def _fold_in(self, history: History) -> Floats | None:
-        """The row of a user with this history, if the history is of use."""
-
     def _restore(self, products: Floats) -> Floats:
         """Scores from dot products."""
         return products
 
-    def score_grid(self, queries: Queries, items: Entities) -> Block:
-        self._require_training()
-        users = Entities(queries.user_ids)
-        own = self.user_rows[numbers_in(self.users, users.ids)]
-        return product_grid(own, self.item_rows[numbers_in(self.items, items.ids)], self._restore)
+    def _trained_profiles(self) -> Profiles:
+        return self.user_rows
 
-    def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
+    def _unknown_users(self, count: int) -> Floats:
+        """Copies of an unknown user's row, from which a fold-in starts."""
+        return np.tile(self.user_rows[UNKNOWN], (count, 1))
+
+    def score_grid(self, queries: Queries, items: Entities) -> Block:
+        reader = self._history_reader(queries)
+        score_all = self._score_rows_against(self.item_rows[numbers_in(self.items, items.ids)])
+
+        def block(first: int, last: int) -> Floats:
+            rows = self.user_rows[reader.users[first:last]]
+            for offsets, histories in reader.changed(first, last):
+                rows[offsets] = self._fold_in(histories)
+            return score_all(rows)
+
+        return block
+
+    def _score_rows_against(self, item_rows: Floats) -> Callable[[Floats], Floats]:
+        """What scores all of these items for each of some users' rows."""
+        return products_with(item_rows, self._restore)
+
+    def _score_profiles(
+        self, profiles: Profiles, users: Codes, items: Codes, pairs: Pairs
+    ) -> Floats:
         def part(first: int, last: int) -> Floats:
-            return self._predict(self.user_rows, users[first:last], items[first:last])
+            return self._predict(profiles, users[first:last], items[first:last])
 
         return np.concatenate(run_ranges(part, even_cuts(len(users), 50_000)))
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
-        users = frozen(np.full(len(items), user, np.int32), np.int32)
-        return ItemList(listed, scores=self._predict(self._user_table(query, user), users, items))
-
-    def _user_table(self, query: RecQuery, user: int) -> Floats:
-        """A table in which ``user`` finds its row: the trained one, or one that is folded in."""
-        history = read_history(self.items, query) if user == UNKNOWN else None
-        row = None if history is None else self._fold_in(history)
-        return self.user_rows if row is None else row[None]
+        rows, row = self._query_profile(query, user)
+        users = frozen(np.full(len(items), row, np.int32), np.int32)
+        return ItemList(listed, scores=self._predict(rows, users, items))
 
     def _predict(self, user_rows: Floats, users: Codes, items: Codes) -> Floats:
-        products = np.empty(len(items), np.float32)
-        predict(user_rows, self.item_rows, users, items, products)
-        return self._restore(products)
+        return self._restore(pair_products(user_rows, self.item_rows, users, items))
+
+
+def item_columns(item_rows: Floats) -> Floats:
+    """
+    The rows as columns, padded to whole vectors.
+
+    BLAS rounds a ragged edge in its own way, which would break ties between equal items.
+    """
+    columns = aligned_zeros(item_rows.shape[1], padded(len(item_rows)))
+    columns[:, : len(item_rows)] = item_rows.T
+    return columns
+
+
+def products_with(
+    item_rows: Floats, restore: Callable[[Floats], Floats]
+) -> Callable[[Floats], Floats]:
+    """What gives the dot products of each of some users' rows with every item's, as scores."""
+    used = np.flatnonzero(item_rows.any(axis=0))
+    columns = item_columns(item_rows[:, used])
+    n_items = len(item_rows)
+    return lambda user_rows: restore(user_rows[:, used] @ columns)[:, :n_items]
 
 
 def product_grid(users: Floats, items: Floats, restore: Callable[[Floats], Floats]) -> Block:
     """The dot products of each user's row with every item's."""
-    used = np.flatnonzero(users.any(axis=0) & items.any(axis=0))
-    # BLAS rounds a ragged edge in its own way, which would break ties between equal items.
-    columns = aligned_zeros(len(used), padded(len(items)))
-    users, columns[:, : len(items)] = users[:, used], items[:, used].T
-    return lambda first, last: restore(users[first:last] @ columns)[:, : len(items)]
+    score_all = products_with(items, restore)
+    return lambda first, last: score_all(users[first:last])
 
 
 @inline
@@ -78,13 +104,19 @@ def dot(left: Floats, left_at: int, right: Floats, right_at: int, width: int) ->
     return total(products)
 
 
+@inline
+def row_offset(table: Floats, code: int) -> int:
+    """Where a table's row starts. ``UNKNOWN`` is the last row."""
+    row = code if code >= 0 else len(table) - 1
+    return int(row * table.shape[1])
+
+
 @kernel
-def predict(
-    users: Floats, items: Floats, user_codes: Codes, item_codes: Codes, out: Floats
-) -> None:
-    """``out[n] = users[user_codes[n]] . items[item_codes[n]]``; -1 is the last row."""
-    width = users.shape[1]
-    for n in range(len(out)):
-        user = user_codes[n] if user_codes[n] >= 0 else len(users) - 1
-        item = item_codes[n] if item_codes[n] >= 0 else len(items) - 1
-        out[n] = dot(users, user * width, items, item * width, width)
+def pair_products(users: Floats, items: Floats, user_codes: Codes, item_codes: Codes) -> Floats:
+    """``users[user_codes[n]] . items[item_codes[n]]`` for each ``n``."""
+    products = np.empty(len(item_codes), np.float32)
+    for n in range(len(products)):
+        user_at = row_offset(users, user_codes[n])
+        item_at = row_offset(items, item_codes[n])
+        products[n] = dot(users, user_at, items, item_at, users.shape[1])
+    return products

@@ -6,7 +6,14 @@ from lkmnd.models.bmf.config import BiasedSGDConfig
 
 
 class TimeAwareMFConfig(BiasedSGDConfig):
-    """Settings of :class:`~lkmnd.TimeAwareMFScorer`: those of ``bmf``, and the temporal terms."""
+    """
+    Settings of :class:`~lkmnd.TimeAwareMFScorer`: those of ``bmf``, and the temporal terms.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.TimeAwareMFScorer(lkmnd.TimeAwareMFConfig(half_life_days=365))
+    """
 
     user_drift: bool = True
     """Whether a user's bias drifts with the time from their mean rating day."""

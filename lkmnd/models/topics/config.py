@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from lkmnd.models.training.positives import Positives
+from lkmnd.models.training.repeats import Repeats
 
 
 class TopicConfig(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -14,17 +15,33 @@ class TopicConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The number of passes over the positives."""
     positives: Positives = "above-mean"
     """``above-mean``, ``all``, or the least rating that counts."""
+    repeats: Repeats = "damped"
+    """Whether ``n`` events with an item count ``log2(1 + n)`` times, ``n`` times or once."""
 
 
 class PLSAConfig(TopicConfig):
-    """Settings of :class:`~lkmnd.PLSAScorer`."""
+    """
+    Settings of :class:`~lkmnd.PLSAScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.PLSAScorer(lkmnd.PLSAConfig(embedding_size=20, tempering=0.8))
+    """
 
     tempering: float = Field(1.0, gt=0, le=1)
     """The power in the E-step. Below 1 it guards against overfitting; 1 is plain EM."""
 
 
 class LDAConfig(TopicConfig):
-    """Settings of :class:`~lkmnd.LDAScorer`."""
+    """
+    Settings of :class:`~lkmnd.LDAScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.LDAScorer(lkmnd.LDAConfig(embedding_size=20, user_prior=0.2))
+    """
 
     epochs: int = Field(15, ge=1, le=100_000)
     """The number of passes over the positives."""

@@ -25,11 +25,13 @@ def damped_biases(
 
     One round is LensKit's bias model. Further rounds approach the least-squares fit.
     """
-    values, users, items = frozen(values, np.float32), matrix.user_codes, matrix.item_codes
+    values = frozen(values, np.float32)
+    users = matrix.user_codes
+    items = matrix.item_codes
     biases = Biases(
-        mean,
-        np.zeros(len(matrix.users) + 1, np.float32),
-        np.zeros(len(matrix.items) + 1, np.float32),
+        mean=mean,
+        users=np.zeros(len(matrix.users) + 1, np.float32),
+        items=np.zeros(len(matrix.items) + 1, np.float32),
     )
     for _ in range(rounds):
         sums = _residual_sums(values, mean, items, len(matrix.items), users, biases.users)

@@ -14,6 +14,9 @@ from lkmnd.kernels import Floats
 from lkmnd.kernels.threads import thread_count, use_threads
 from lkmnd.models.scoring.base import ArrayScorer
 
+_LARGE_PARAMETER = 1000
+"""A parameter of this size counts as much towards divergence as the error of a guess."""
+
 
 class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
     """
@@ -41,6 +44,7 @@ class EpochScorer(UsesTrainer[ItemList], ArrayScorer):
         return ArrayScorer.is_trained(self)
 
     def _start(self, matrix: Matrix, rng: np.random.Generator) -> "EpochTrainer":
+        """Forget any earlier training, and return the trainer for a new one."""
         self._forget()
         self.check_data(matrix.users, matrix.items)
         trainer = self._trainer(matrix, rng)
@@ -79,7 +83,8 @@ class EpochTrainer(ModelTrainer):
     def finalize(self) -> None:
         # An epoch's error is measured before each update, so it cannot vouch for the last ones.
         for values in self._parameters():
-            self._check(float(max(values.max(initial=0), -values.min(initial=0))) / 1000)
+            largest = max(values.max(initial=0), -values.min(initial=0))
+            self._check(float(largest) / _LARGE_PARAMETER)
 
     def _check(self, error: float) -> None:
         if not error < self.limit:  # also true of NaN

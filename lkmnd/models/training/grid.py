@@ -33,27 +33,30 @@ class Grid:
     """
 
     def __init__(self, matrix: Matrix, columns: list[NDArray[Any]], rng: np.random.Generator):
-        size = min(sqrt(len(matrix) / _BLOCK_ROWS), len(matrix.items) / _GROUP_ITEMS, 64)
-        self.size = size = 2 * round(size / 2) or 1
+        most_groups = min(sqrt(len(matrix) / _BLOCK_ROWS), len(matrix.items) / _GROUP_ITEMS, 64)
+        size = 2 * round(most_groups / 2) or 1
+        self.size = size
         self.records = np.empty((len(matrix), 2 + len(columns)), np.int32)
         self._rng = rng
 
+        # Deal users and items into groups, and find where each group of users starts.
         user_groups = _deal_evenly(matrix.user_counts, size, rng)
-        self.item_groups = item_groups = _deal_evenly(matrix.item_counts, size, rng)
-        group_starts, members = group_rows(user_groups, size)
+        self.item_groups = _deal_evenly(matrix.item_counts, size, rng)
+        member_starts, members = group_rows(user_groups, size)
         group_sizes = np.bincount(user_groups, matrix.user_counts, size).astype(np.int64)
         self._starts = np.empty((size, size + 1), np.int64)
         self._starts[:, 0] = np.cumsum(group_sizes) - group_sizes
-        fields = (matrix.user_codes, matrix.item_codes, *(c.view(np.int32) for c in columns))
-        fields = tuple(frozen(column, np.int32) for column in fields)
-        seed, user_starts = draw_seed(rng), matrix.user_starts
+
+        # Fill and shuffle the blocks of each group of users.
+        bits = [frozen(column.view(np.int32), np.int32) for column in columns]
+        fields = (matrix.user_codes, matrix.item_codes, *bits)
+        user_starts = matrix.user_starts
+        seed = draw_seed(rng)
 
         def arrange(group: int) -> None:
-            users, starts = (
-                members[group_starts[group] : group_starts[group + 1]],
-                self._starts[group],
-            )
-            _deal(users, user_starts, item_groups, fields, starts, self.records)
+            users = members[member_starts[group] : member_starts[group + 1]]
+            starts = self._starts[group]
+            _deal(users, user_starts, self.item_groups, fields, starts, self.records)
             _shuffle(self.records, starts, fields, seed)
 
         run_parts(arrange, size)
@@ -68,7 +71,8 @@ class Grid:
         def diagonal(shift: int) -> list[float]:
             return run_parts(lambda row: update(row, (row + shift) % self.size), self.size)
 
-        return sum(sum(diagonal(shift)) for shift in self._rng.permutation(self.size).tolist())
+        shifts = self._rng.permutation(self.size).tolist()
+        return sum(sum(diagonal(shift)) for shift in shifts)
 
 
 def _deal_evenly(counts: Longs, size: int, rng: np.random.Generator) -> Codes:
@@ -79,7 +83,8 @@ def _deal_evenly(counts: Longs, size: int, rng: np.random.Generator) -> Codes:
     """
     run = int(np.clip(len(counts) // (size * _GROUP_ITEMS), 1, 64))
     totals = np.add.reduceat(counts, np.arange(0, len(counts), run))
-    hands = rng.permuted(np.tile(np.arange(size), (len(totals) // size + 1, 1)), axis=1)
+    n_hands = len(totals) // size + 1
+    hands = rng.permuted(np.tile(np.arange(size), (n_hands, 1)), axis=1)
     groups = np.empty(len(totals), np.int32)
     groups[np.argsort(-totals, kind="stable")] = hands.ravel()[: len(totals)]
     return frozen(np.repeat(groups, run)[: len(counts)], np.int32)
@@ -96,6 +101,8 @@ def _deal(
 ) -> None:
     """Copy users' rows into ``records`` from ``starts[0]`` on, by item group; set ``starts``."""
     items = fields[1]
+
+    # Count the rows of each block, to find where it starts.
     slots = np.zeros(len(starts) - 1, np.int64)
     for user in users:
         for row in range(user_starts[user], user_starts[user + 1]):
@@ -103,6 +110,8 @@ def _deal(
     for group in range(len(slots)):
         starts[group + 1] = starts[group] + slots[group]
         slots[group] = starts[group]
+
+    # Copy each row to the next free slot of its block.
     for user in users:
         for row in range(user_starts[user], user_starts[user + 1]):
             group = item_groups[items[row]]

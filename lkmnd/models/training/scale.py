@@ -31,17 +31,22 @@ class Scale(NamedTuple):
     def of(cls, ratings: Floats) -> "Scale":
         """The scale of some training ratings."""
         mean, unit = mean_and_spread(ratings)
-        low, high, centre, kept = -inf, inf, mean, ratings
+        low = -inf
+        high = inf
+        centre = mean
+        kept = ratings
         for _ in range(_ROUNDS):  # outliers inflate the spread, and so hide the lesser ones
-            if max(float(kept.max()) - centre, centre - float(kept.min())) <= _OUTLIER * unit:
+            furthest = max(float(kept.max()) - centre, centre - float(kept.min()))
+            if furthest <= _OUTLIER * unit:
                 break
-            low, high = max(low, centre - _OUTLIER * unit), min(high, centre + _OUTLIER * unit)
+            low = max(low, centre - _OUTLIER * unit)
+            high = min(high, centre + _OUTLIER * unit)
             kept = frozen(np.clip(ratings, low, high), np.float32)
             centre, unit = mean_and_spread(kept)
-        if kept is ratings:
-            return cls(low, high, centre, unit, mean, unit)
-        spread = np.mean((kept - centre) / unit * (ratings - mean), dtype=np.float64)
-        return cls(low, high, centre, unit, mean, float(spread))
+        spread = unit
+        if kept is not ratings:
+            spread = float(np.mean((kept - centre) / unit * (ratings - mean), dtype=np.float64))
+        return cls(low=low, high=high, centre=centre, unit=unit, mean=mean, spread=spread)
 
     def standardise(self, ratings: Floats) -> Floats:
         """Ratings as the kernels see them."""
@@ -65,7 +70,10 @@ def mean_and_spread(ratings: Floats) -> tuple[float, float]:
 
 @kernel
 def _moments(ratings: Floats) -> tuple[float, float]:
-    origin, linear, square = np.float64(ratings[0]), 0.0, 0.0
+    """The mean and the variance. Sums are of distances from the first rating, to stay small."""
+    origin = np.float64(ratings[0])
+    linear = 0.0
+    square = 0.0
     for rating in ratings:
         linear += rating - origin
         square += (rating - origin) ** 2
