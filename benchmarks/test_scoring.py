@@ -6,13 +6,13 @@ from lenskit import batch, metrics, recommend
 from lenskit.data import ItemListCollection
 from lenskit.pipeline import predict_pipeline, topn_pipeline
 from lenskit.training import TrainingOptions
+from lkmnd.evaluation.shortcuts import route_to
+from lkmnd.evaluation.window import Window
 
 import lkmnd
 from lkmnd.data.matrix import Matrix
 from lkmnd.evaluation.ranking import RankingExam
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
-from lkmnd.evaluation.shortcuts import route_to
-from lkmnd.evaluation.window import Window
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.registry import make_folds
 from lkmnd.study.choice import choose_model

@@ -67,6 +67,7 @@ class Constant(Component[ItemList]):
     """Gives every item one score."""
 
     config: None
+    tasks = ("rating", "topn")
     score = 3.0
 
     def __call__(self, query: QueryInput, items: ItemList) -> ItemList:

@@ -6,7 +6,8 @@ import pytest
 from lenskit.data import from_interactions_df
 
 import lkmnd
-from lkmnd.splitting.policies import POLICIES, Past
+from lkmnd.splitting.past import Past
+from lkmnd.splitting.policies import POLICIES
 from tests.data.test_reading import FORMS
 from tests.helpers import Silent, study
 

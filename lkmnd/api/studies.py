@@ -56,7 +56,7 @@ def history_curve(
     reporter = Progress(shown=progress)
     with reporter.announcing_compilation():
         plan = Plan(study)
-        for line in filter(None, (plan.log.describe(), plan.design.description, *plan.notes)):
+        for line in (plan.log.describe(), *plan.descriptions, *plan.notes):
             reporter.note(line)
         with nullcontext() if folder is None else folder.locked():
             store = CellStore(None if folder is None else folder.path / "cells")
@@ -96,6 +96,6 @@ def plan_study(
     from lkmnd.study.worker import Worker
 
     plan, store = Plan(study), CellStore(None if output is None else Path(output, "cells"))
-    Worker.of(plan).warm_up(set(range(len(plan.entrants))))
-    stored = [bool(store.get(cell.job.key, with_outputs=study.save_outputs)) for cell in plan.cells]
+    Worker.of(plan).warm_up(set(range(len(plan.models))))
+    stored = [bool(store.get(cell.key, with_outputs=study.save_outputs)) for cell in plan.cells]
     return cell_table(plan, plan.cells).assign(stored=stored)

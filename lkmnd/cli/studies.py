@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     "models",
     metavar="MODEL",
     multiple=True,
-    help="NAME, NAME:key=value,... or a pipeline file. Repeatable. [bias, bmf, fm-mcmc]",
+    help="NAME or module:Class, with :key=value,... after it, or a pipeline file. Repeatable.",
 )
-@click.option("--task", type=click.Choice(["rating", "topn"]), help="[each model's own]")
+@click.option("--task", metavar="NAME", help="rating or topn. [each model's own]")
 @click.option(
     "--split",
     metavar="NAME|FILE",
@@ -46,13 +46,31 @@ if TYPE_CHECKING:
     "--policy",
     metavar="NAME",
     multiple=True,
-    help="recent, random, per-user or active-users. Repeatable. [recent]",
+    help="recent, random, per-user, active-users, training-only or profile-only. Repeatable. "
+    "[recent]",
 )
 @click.option(
     "--exclude-seen",
-    type=click.Choice(["kept", "all", "none"]),
-    help="Which of a user's earlier items their list leaves out. [kept]",
+    type=click.Choice(["auto", "kept", "all", "none"]),
+    help="Which of a user's earlier items their list leaves out. [auto]",
 )
+@click.option(
+    "--serve",
+    type=click.Choice(["frozen", "fresh"]),
+    help="One query for each user, or for each visit. [fresh for top-N by the calendar]",
+)
+@click.option(
+    "--candidates",
+    metavar="RULE",
+    help="all, live, or a duration within which an item had a row. [live by the calendar]",
+)
+@click.option("--max-queries", type=int, metavar="N", help="For each user and fold. [50]")
+@click.option(
+    "--relevant",
+    metavar="SQL",
+    help="The rows that count as hits: a condition, all or above-mean. [above-mean with ratings]",
+)
+@click.option("--positives", metavar="SQL", help="The same for the rows that rankers train on.")
 @click.option("--list-length", type=int, metavar="N", help="Of top-N lists. [100]")
 @click.option(
     "--extra-metric",

@@ -38,13 +38,6 @@ class Lists(NamedTuple):
         """The one form that kernels are compiled for."""
         return cls(frozen(starts, np.int64), frozen(items, np.int32))
 
-    def joined(self, other: "Lists") -> "Lists":
-        """Each list followed by the other's."""
-        items = np.insert(
-            self.items, np.repeat(self.starts[1:], np.diff(other.starts)), other.items
-        )
-        return Lists.of(self.starts + other.starts, items)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pairs:
@@ -60,7 +53,8 @@ class Pairs:
 
     def __post_init__(self) -> None:
         for name, dtype in _DTYPES.items():
-            if (column := getattr(self, name, None)) is not None:
+            column = getattr(self, name, None)
+            if column is not None:
                 object.__setattr__(self, name, frozen(column, dtype))
 
     def __len__(self) -> int:
@@ -117,7 +111,7 @@ class Matrix(Pairs):
         rows: Rows = slice(None)
         counts = None
         if not _strictly_ordered(user_codes, item_codes):
-            rows, is_last = _group_pairs(user_codes, item_codes, len(users), len(items))
+            rows, is_last = group_pairs(user_codes, item_codes, len(users), len(items))
             weights = None if weights is None else weights[rows]
             if not is_last.all():
                 lasts = np.flatnonzero(is_last)
@@ -193,31 +187,21 @@ class Matrix(Pairs):
         """The number of rows of each item."""
         return count_keys(self.item_codes, len(self.items))
 
-    def lists_for(self, users: Entities, items: Entities) -> Lists:
-        """The items of each of some users, by their numbers in ``items``, or -1."""
-        numbers = self.users.numbers(users.ids)
-        counts = np.append(self.user_counts, 0)[numbers]
-        starts = np.append(0, np.cumsum(counts))
-        rows = np.arange(starts[-1]) + np.repeat(self.user_starts[numbers] - starts[:-1], counts)
-        return Lists.of(starts, items.numbers(self.items.ids)[self.item_codes[rows]])
-
-    def user_table(self, starts: Longs, fields: dict[str, Any]) -> pa.Table:
-        """A list of rows for each user, laid out as ``ItemListCollection`` saves and loads it."""
-        rows = pa.StructArray.from_arrays(list(fields.values()), list(fields))
-        lists = pa.ListArray.from_arrays(starts.astype(np.int32), rows)
-        return pa.table({"user_id": self.users.ids, "items": lists})
-
-    def item_lists(self, **fields: Any) -> pa.Table:
-        """Each user's items, with a value of each field for each row."""
-        return self.user_table(
-            self.user_starts, {"item_id": self.items.ids.take(self.item_codes), **fields}
-        )
-
     def test_lists(self) -> pa.Table:
-        """:meth:`item_lists` with the ratings and times that the matrix has."""
-        times = None if self.times is None else self.times.view("datetime64[ns]")
-        fields = {"rating": self.ratings, "timestamp": times}
-        return self.item_lists(**{name: v for name, v in fields.items() if v is not None})
+        """Each user's items, with the ratings and times that the matrix has."""
+        fields: dict[str, Any] = {"item_id": self.items.ids.take(self.item_codes)}
+        if self.ratings is not None:
+            fields["rating"] = self.ratings
+        if self.times is not None:
+            fields["timestamp"] = self.times.view("datetime64[ns]")
+        return list_table({"user_id": self.users.ids}, self.user_starts, fields)
+
+
+def list_table(keys: dict[str, Any], starts: Longs, fields: dict[str, Any]) -> pa.Table:
+    """A list of rows for each key, laid out as ``ItemListCollection`` saves and loads it."""
+    rows = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    lists = pa.ListArray.from_arrays(starts.astype(np.int32), rows)
+    return pa.table(keys | {"items": lists})
 
 
 def _strictly_ordered(users: Codes, items: Codes) -> bool:
@@ -226,7 +210,7 @@ def _strictly_ordered(users: Codes, items: Codes) -> bool:
     return bool(np.all((users[1:] > users[:-1]) | (items[1:] > items[:-1])))
 
 
-def _group_pairs(
+def group_pairs(
     users: Codes, items: Codes, n_users: int, n_items: int
 ) -> tuple[Codes, NDArray[np.bool_]]:
     """The rows in the order of users and then items, and which is the last of its pair."""
@@ -234,6 +218,7 @@ def _group_pairs(
     user_starts, by_user = group_rows(users[by_item], n_users)
     rows = by_item[by_user]
     items = items[rows]
-    is_last = np.append(items[1:] != items[:-1], True)
-    is_last[user_starts[1:] - 1] = True
-    return rows, is_last
+    starts_pair = np.ones(len(rows) + 1, np.bool_)
+    starts_pair[1:-1] = items[1:] != items[:-1]
+    starts_pair[user_starts] = True
+    return rows, starts_pair[1:]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lkmnd.data.log import Rows
 from lkmnd.data.window import Window
-from lkmnd.kernels import Longs, frozen
+from lkmnd.kernels import Codes, Longs, frozen
 from lkmnd.kernels.grouping import concatenate_ranges
 
 
@@ -72,10 +72,34 @@ class Queries:
         The columns are those of the training events, and ``query``, the position in this batch.
         Each query's rows stand together, oldest first.
         """
+        isolated = self.isolated()
+        assert isolated.events is not None
+        return isolated.events.to_frame().assign(query=isolated.event_queries.astype(np.int64))
+
+    @property
+    def event_queries(self) -> Codes:
+        """The query of each event, once the queries are :meth:`isolated`."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.ends - self.starts)
+
+    def isolated(self) -> Self:
+        """The same queries, each with a copy of its own events, and no other events."""
+        if self.events is None:
+            return self
+        sizes = self.ends - self.starts
+        ends = np.cumsum(sizes)
+        events = self.events.take(concatenate_ranges(self.starts, self.ends))
+        return replace(self, events=events, starts=ends - sizes, ends=ends)
+
+    def only(self, is_kept: NDArray[np.bool_]) -> Self:
+        """The same queries with only the marked events."""
         assert self.events is not None
-        frame = self.events.take(concatenate_ranges(self.starts, self.ends)).to_frame()
-        frame["query"] = np.repeat(np.arange(len(self)), self.ends - self.starts)
-        return frame
+        kept_before = np.append(0, np.cumsum(is_kept))
+        return replace(
+            self,
+            events=self.events.take(np.flatnonzero(is_kept)),
+            starts=kept_before[self.starts],
+            ends=kept_before[self.ends],
+        )
 
     def take(self, numbers: Rows) -> Self:
         """Some of the queries."""

@@ -15,6 +15,10 @@ from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys, group_rows
 
+AVAILABLE_FROM = "available_from"
+AVAILABLE_UNTIL = "available_until"
+"""The item attributes that say when an item can be recommended."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Window:
@@ -33,14 +37,16 @@ class Window:
     ratings: Floats | None
     columns: dict[str, pa.Array] = field(default_factory=dict)
     """``event``, ``weight``, ``session`` and the carried columns, where the log has them."""
+    meets_condition: NDArray[np.bool_] | None = None
+    """Which events are positive, if a condition in SQL says so."""
     in_time_order: bool = True
     """Whether all events are, as those of a log."""
     describes_unrated: bool = False
     """Whether a model may know the attributes of the users and items that have no event."""
 
     @classmethod
-    def of_log(cls, log: Log, rows: Rows = slice(None)) -> Self:
-        """Some rows of a log, given in ascending order."""
+    def of_log(cls, log: Log, rows: Rows = slice(None), condition: str | None = None) -> Self:
+        """Some rows of a log, given in ascending order, and one of its marks."""
         return cls(
             users=log.users,
             items=log.items,
@@ -49,6 +55,7 @@ class Window:
             times=log.times[rows],
             ratings=None if log.ratings is None else log.ratings[rows],
             columns=take_columns(log.columns, rows),
+            meets_condition=None if condition is None else log.marks[condition][rows],
         )
 
     @classmethod
@@ -84,7 +91,22 @@ class Window:
             times=None if self.times is None else self.times[rows],
             ratings=None if self.ratings is None else self.ratings[rows],
             columns=take_columns(self.columns, rows),
+            meets_condition=None if self.meets_condition is None else self.meets_condition[rows],
         )
+
+    def since(self, time: int) -> Self:
+        """The events from some time on, of a window in time order."""
+        assert self.times is not None
+        later = self.take(slice(int(self.times.searchsorted(time)), len(self)))
+        if self.has_plain_matrix:  # cutting it is faster than sorting the events again
+            assert self.matrix.times is not None
+            return later.with_matrix(self.matrix.take(self.matrix.times >= time))
+        return later
+
+    @property
+    def has_plain_matrix(self) -> bool:
+        """Whether the matrix is at hand, and has a row for each event and nothing more."""
+        return "matrix" in vars(self) and self.matrix.counts is None and not self.columns
 
     def sorted(self) -> Self:
         """The events in time order. Ties are ordered by content, as in a log."""
@@ -153,9 +175,33 @@ class Sequences:
     events: Window
 
 
+def training_window(
+    log: Log, rows: Rows, start: int, cutoff: int, condition: str | None = None
+) -> Window:
+    """Some rows of a log, whose items have the tags that were given in ``[start, cutoff)``."""
+    items = without_availability(log.items)
+    if log.tags is not None:
+        items = log.tags.describe(items, start, cutoff)
+    return replace(Window.of_log(log, rows, condition), items=items)
+
+
+def without_availability(items: Entities) -> Entities:
+    """Items as a model may know them. When one will be withdrawn lies in the future."""
+    dates = (AVAILABLE_FROM, AVAILABLE_UNTIL)
+    attributes = {name: values for name, values in items.attributes.items() if name not in dates}
+    return replace(items, attributes=attributes)
+
+
 def plain_values(values: pa.Array) -> pa.Array:
     """A column without its dictionary, which would tell of values outside the window."""
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def session_codes(sessions: pa.Array) -> Codes:
+    """A number for each event's session, or -1 if it has none."""
+    if pa.types.is_dictionary(sessions.type):
+        sessions = sessions.indices
+    return np.asarray(sessions.dictionary_encode().indices.fill_null(-1))
 
 
 def _renumbered(entities: Entities, codes: Codes) -> tuple[Entities, Codes]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-RATING_METRICS = ("RMSE", "MAE")
-DEFAULT_METRICS = {"rating": "RMSE", "topn": "NDCG@10"}
+from lkmnd.evaluation.tasks import TASKS
+
 ONE_PLUS_RANDOM = "OnePlusRandom"
 
 type Values = NDArray[np.float64]
@@ -22,7 +22,7 @@ class Metric:
     @property
     def is_error(self) -> bool:
         """Whether lower is better."""
-        return self.name in RATING_METRICS
+        return any(self.name in task.error_metrics for task in TASKS.values())
 
     @property
     def sign(self) -> int:
@@ -54,7 +54,9 @@ class Metric:
 
     def summary(self, values: Values, n_test: NDArray[Any]) -> dict[str, float]:
         """What LensKit's ``MeasurementCollector.summary_metrics()`` gives."""
-        n_test, values = n_test[~np.isnan(values)], values[~np.isnan(values)]
+        is_given = ~np.isnan(values)
+        n_test = n_test[is_given]
+        values = values[is_given]
         if not len(values):
             return {f"{self.name}.n": 0}
         found = {"mean": values.mean(), "median": np.median(values), "std": values.std()}

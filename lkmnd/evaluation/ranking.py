@@ -1,109 +1,188 @@
 """Measuring top-N recommendation."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from lkmnd.data.log import Log, format_date
-from lkmnd.data.matrix import Lists, Matrix
-from lkmnd.errors import InputError
-from lkmnd.evaluation.exam import Exam, Measurement
+from lkmnd.evaluation.adapters.base import ModelAdapter, Ranker, RankingRequest
+from lkmnd.evaluation.candidates import Candidates, find_candidates
+from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile
+from lkmnd.evaluation.index import LogIndex
+from lkmnd.evaluation.metrics import Values
+from lkmnd.evaluation.protocol import Protocol, ProtocolSettings
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
-from lkmnd.evaluation.ranks import Sheet, Standing, rank_users
-from lkmnd.evaluation.routes import Ranker, Request, Route
-from lkmnd.kernels import frozen
+from lkmnd.evaluation.ranks import ItemRanges, RankingInputs, Ranks, rank_queries
+from lkmnd.evaluation.relevance import ranking_protocol, relevant_visits
+from lkmnd.evaluation.tasks import TOP_N
+from lkmnd.evaluation.visits import Visits
+from lkmnd.kernels import Codes, frozen
+from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.threads import run_parts, single_blas, use_threads
 from lkmnd.splitting.folds import Fold
-
-type Exclusion = Literal["kept", "all", "none"]
-
-_BLOCK_SCORES = 1 << 19
-"""About how many scores a thread holds at once."""
+from lkmnd.splitting.histories import Histories
 
 
-class RankingExam(Exam):
-    """Each user with a relevant test item gets a ranking of all items rated before the cutoff."""
+class RankingEvaluator(Evaluator):
+    """Each query with a relevant item gets a ranking of all its candidates."""
 
-    def __init__(self, log: Log, fold: Fold, exclusion: Exclusion, metrics: RankingMetrics) -> None:
-        super().__init__(log, fold)
-        self.exclusion, self.metrics = exclusion, metrics
-        past, tested = Matrix.from_log(log, self.past), Matrix.from_log(log, fold.test_rows(log))
-        self.catalogue, self.test = past.items, _relevant(tested, past, fold)
-        self._relevant, self._seen, in_test = (self._lists(m) for m in (self.test, past, tested))
-        self._rated = self._seen.joined(in_test)
+    no_targets = "has no relevant item; say what counts as a hit with --relevant, such as all"
 
-    def measure(self, route: Route, *, keep_outputs: bool) -> Measurement:
-        test, window, metrics = self.test, route.window, self.metrics
-        hidden = self._lists(window.matrix) if self.exclusion == "kept" else self._seen
-        if self.exclusion == "none":
-            hidden = Lists.of(np.zeros(len(test.users) + 1), [])
-        counts = np.append(window.matrix.item_counts, 0)[window.numbers("item", self.catalogue)]
-        popularity = frozen(np.unique(counts, return_inverse=True)[1], np.int32)
-        length, time = min(metrics.length, len(counts)), self.fold.test_start
+    @classmethod
+    def complete(
+        cls,
+        protocol: Protocol,
+        settings: ProtocolSettings,
+        index: LogIndex,
+        folds: Sequence[Fold],
+        *,
+        is_replayed: bool,
+    ) -> Protocol:
+        protocol = ranking_protocol(protocol, settings, index, folds, is_replayed=is_replayed)
+        return replace(protocol, standard_metrics=RankingMetrics(protocol).standard)
 
-        items = window.described(self.catalogue)
-        ranker = route.ranker(Request(test.blinded().users, items, time, length, hidden))
-        sheet = Sheet(self._relevant, hidden, self._rated, popularity, length, time)
-        listing = keep_outputs or bool(metrics.imported)
-        standing = self._rank(ranker, sheet, length if listing else 0)
+    @classmethod
+    def stand_in_metric(cls, protocol: Protocol) -> str | None:
+        main = RankingMetrics(protocol).main
+        return None if main == TOP_N.default_metric else main
 
-        values = metrics.from_ranks(standing, test.user_starts)
-        if ranker.whole:
-            values |= metrics.sampled(standing, test.user_starts)
-        lists = self._recommendations(standing) if listing else None
+    @classmethod
+    def metric_labels(cls, protocol: Protocol) -> dict[str, str]:
+        return RankingMetrics(protocol).labels
+
+    @classmethod
+    def choose_visits(cls, index: LogIndex, fold: Fold, protocol: Protocol) -> Visits:
+        return relevant_visits(index, fold, protocol).at_most(protocol, fold)
+
+    def measure(self, model: ModelAdapter, profile: Profile, *, keep_outputs: bool) -> Measurement:
+        metrics = self._metrics
+        hidden = self._hidden(profile)
+        length = min(self.protocol.list_length, len(self._candidates.items))
+        request = RankingRequest(
+            queries=self._queries(model, profile),
+            items=self._described(self._candidates.items, profile),
+            length=length,
+            allowed=lambda query: self._allowed(query, hidden),
+        )
+        ranker = model.ranker(request)
+        wants_lists = keep_outputs or bool(metrics.imported)
+        inputs = self._inputs(model, hidden, length, scores_all=ranker.scores_all)
+        ranks = _rank(ranker, inputs, n_listed=length if wants_lists else 0)
+
+        by_query = metrics.from_ranks(ranks, self.visits, self._is_repeat)
+        values = {name: self._mean_over_queries(found) for name, found in by_query.items()}
+        if ranker.scores_all:
+            by_target = metrics.one_plus_random(ranks, self.visits)
+            values |= {name: self._mean_over_targets(found) for name, found in by_target.items()}
+        lists = self._recommendations(ranks) if wants_lists else None
         if metrics.imported:
-            values |= metrics.from_lists(lists, test.test_lists())
+            by_query = metrics.from_lists(lists, self.test_lists())
+            values |= {name: self._mean_over_queries(found) for name, found in by_query.items()}
+
         return self._measurement(
             values,
-            np.round(standing.filled * test.user_counts),
-            lists if keep_outputs else None,
-            unlisted_share=float(np.mean(self._relevant.items < 0)),
+            n_fallback=self._sum_over_targets(ranks.filled[self.visits.target_queries]),
+            outputs=lists if keep_outputs else None,
+            summary={
+                "unlisted_share": float(np.mean(ranks.rivals < 0)),
+                "retired_share": float(ranks.retired.mean(dtype=np.float64)),
+            },
         )
 
-    def _lists(self, matrix: Matrix) -> Lists:
-        return matrix.lists_for(self.test.users, self.catalogue)
+    @cached_property
+    def _metrics(self) -> RankingMetrics:
+        return RankingMetrics(self.protocol)
 
-    def _rank(self, ranker: Ranker, sheet: Sheet, listed: int) -> Standing:
-        n_users, n_rows = len(self.test.users), len(self.test)
-        standing = Standing(
-            np.empty(n_rows, np.int32),
-            np.empty(n_rows, np.int32),
-            np.empty(n_users, np.int32),
-            np.empty(n_users, np.float32),
-            np.full((n_users, listed), -1, np.int32),
-            np.empty((n_users, listed), np.float32),
+    @cached_property
+    def _candidates(self) -> Candidates:
+        return find_candidates(self.index, self.visits.times, self.protocol.candidates)
+
+    @cached_property
+    def _is_repeat(self) -> NDArray[np.bool_]:
+        """Whether each target's user had its item before the query."""
+        visits = self.visits
+        return self.index.had_before(visits.rows, visits.times[visits.target_queries])
+
+    @cached_property
+    def _rated(self) -> ItemRanges:
+        """The items that each query's user had before the end of the test period."""
+        histories = self._histories
+        ends = histories.offsets_at(self.fold.test_end)
+        return ItemRanges.of(self._catalogue_numbers(histories.rows), histories.starts, ends)
+
+    def _catalogue_numbers(self, rows: NDArray[np.integer]) -> Codes:
+        return self._candidates.numbers[self.log.item_codes[rows]]
+
+    def _hidden(self, profile: Profile) -> ItemRanges:
+        """The items that each query's list leaves out."""
+        histories: Histories = self._histories
+        if self.protocol.exclude_seen == "none":
+            return self._rated._replace(ends=self._rated.starts)
+        if self.protocol.exclude_seen == "kept":
+            histories = profile.cut(histories)
+        items = self._catalogue_numbers(histories.rows)
+        return ItemRanges.of(items, histories.starts, histories.ends)
+
+    def _allowed(self, query: int, hidden: ItemRanges) -> NDArray[np.bool_]:
+        """Which items of the catalogue one query's list may have."""
+        is_allowed = self._candidates.of_query(query)
+        seen = hidden.items[hidden.starts[query] : hidden.ends[query]]
+        is_allowed[seen[seen >= 0]] = False
+        return is_allowed
+
+    def _inputs(
+        self, model: ModelAdapter, hidden: ItemRanges, length: int, *, scores_all: bool
+    ) -> RankingInputs:
+        visits = self.visits
+        candidates = self._candidates
+        counts = count_keys(model.window.item_codes, len(self.log.items))
+        _, popularity = np.unique(counts[candidates.numbers >= 0], return_inverse=True)
+        targets = self._catalogue_numbers(visits.rows)
+        return RankingInputs(
+            targets=ItemRanges.of(targets, visits.starts[:-1], visits.starts[1:]),
+            hidden=hidden,
+            rated=self._rated,
+            moments=candidates.moments,
+            absent=candidates.absent,
+            retired=candidates.retired,
+            popularity=frozen(popularity, np.int32),
+            length=length,
+            seed=self.fold.test_start,
+            drops_rejected=not scores_all,
         )
-        step = max(_BLOCK_SCORES // len(self.catalogue), 8)
 
-        def part(number: int) -> None:
-            first = number * step
-            with use_threads(1):
-                scores = ranker.block(first, min(first + step, n_users))
-            rank_users(first, frozen(scores, np.float32), sheet, standing)
-
-        with single_blas(), use_threads(None if ranker.threaded else 1):
-            run_parts(part, -(-n_users // step))
-        return standing
-
-    def _recommendations(self, standing: Standing) -> pa.Table:
-        listed = standing.lists >= 0
+    def _recommendations(self, ranks: Ranks) -> pa.Table:
+        is_listed = ranks.lists >= 0
+        _, places = np.nonzero(is_listed)
         fields = {
-            "item_id": self.catalogue.ids.take(standing.lists[listed]),
-            "rank": (1 + np.nonzero(listed)[1]).astype(np.int32),
-            "score": standing.scores[listed],
+            "item_id": self._candidates.items.ids.take(ranks.lists[is_listed]),
+            "rank": (1 + places).astype(np.int32),
+            "score": ranks.scores[is_listed],
         }
-        return self.test.user_table(np.append(0, np.cumsum(listed.sum(axis=1))), fields)
+        return self._query_lists(np.append(0, np.cumsum(is_listed.sum(axis=1))), fields)
 
 
-def _relevant(tested: Matrix, past: Matrix, fold: Fold) -> Matrix:
-    """The test rows that are rated above their user's earlier mean, or else everyone's."""
-    if tested.ratings is None:
-        return tested
-    overall = np.float32(past.require_ratings().mean(dtype=np.float64))
-    means = np.append(past.user_means, overall)[past.users.numbers(tested.users.ids)]
-    if not (kept := tested.ratings > means[tested.user_codes]).any():
-        raise InputError(
-            f"no rating from {format_date(fold.test_start)} on is above its user's mean"
-        )
-    return tested.take(kept)
+def _rank(ranker: Ranker, inputs: RankingInputs, *, n_listed: int) -> Ranks:
+    """Score and rank batch by batch, so that no more than a batch of scores is ever held."""
+    ranks = Ranks.empty(len(inputs.moments), len(inputs.targets.items), n_listed)
+
+    def rank_batch(number: int) -> None:
+        queries = ranker.batches[number]
+        scores: Values = ranker.score(queries)
+        precision = np.float64 if scores.dtype == np.float64 else np.float32
+        rank_queries(frozen(queries, np.int64), frozen(scores, precision), inputs, ranks)
+
+    def rank_batch_on_one_thread(number: int) -> None:
+        with use_threads(1):
+            rank_batch(number)
+
+    if ranker.is_threaded:
+        with single_blas():
+            run_parts(rank_batch_on_one_thread, len(ranker.batches))
+    else:
+        for number in range(len(ranker.batches)):
+            rank_batch(number)
+    return ranks

@@ -1,37 +1,34 @@
-"""The rows that a confirmed verdict keeps of the whole log."""
+"""The rule by which a confirmed verdict keeps rows of the whole log."""
 
-from math import ceil
 from typing import Any
 
 from lkmnd.analysis.panel import Panel
-from lkmnd.data.log import Log, format_date
+from lkmnd.data.log import Log
 from lkmnd.splitting.folds import end_of
 from lkmnd.splitting.lengths import BEGINNING, Length
-from lkmnd.splitting.policies import Past, Retention
+from lkmnd.splitting.past import Past
+from lkmnd.splitting.policies import POLICIES, Retention, StudiedWindow
 
 
 def retention_rule(log: Log, panel: Panel, length: str, settings: dict[str, Any]) -> Retention:
-    """The policy's rows, for a window as long and as large as the study's ever was."""
-    policy, seed, end = panel.key["policy"], settings["seed"], end_of(log.times)
-    studied, start, quota = log, end, 0
-    for cell in panel.cells.query("history == @length and repeat == 0").itertuples():
-        first, last = cell.train_start.value, cell.test_start.value
-        window = studied.window(first, last)
-        count = ceil((window.stop - window.start) * len(log) / len(studied))
-        start = min(
-            start, max(end - (last - first), BEGINNING), int(log.times[max(len(log) - count, 0)])
-        )
-        if policy == "per-user":
-            quota = max(quota, Past(studied, last, seed).quota(window.start))
-    if (duration := Length.parse(length)).is_duration:
-        start = min(start, duration.before(end))
+    """
+    The policy's rule, for a window as long and as large as the study's ever was.
 
-    past, first, since = Past(log, end, seed), log.position(start), f"from {format_date(start)} on"
-    if policy == "per-user":
-        quota = max(quota, past.quota(first))
-        return Retention(f"each user's latest {quota:,} rows", latest=quota)
-    if policy == "random":
-        return Retention("a random sample", share=1 - first / len(log), seed=seed)
-    if policy == "active-users":
-        return Retention(f"the users who have a row {since}", active_since=start)
-    return Retention(f"the rows {since}", since=start)
+    ``log`` has the rows that were studied, and ``settings`` are the study's.
+    """
+    seed = settings["seed"]
+    end = end_of(log.times)
+    duration = Length.parse(length)
+    start = duration.before(end) if duration.is_duration else end
+
+    cells = panel.cells
+    studied: list[StudiedWindow] = []
+    for cell in cells[(cells["history"] == length) & (cells["repeat"] == 0)].itertuples():
+        window_start = cell.train_start.value
+        cutoff = cell.test_start.value
+        rows = log.window(window_start, cutoff)
+        as_long = max(end - (cutoff - window_start), BEGINNING)
+        as_large = int(log.times[-max(rows.stop - rows.start, 1)])
+        start = min(start, as_long, as_large)
+        studied.append((Past(log, cutoff, seed), rows.start))
+    return POLICIES[panel.key["policy"]].retention(Past(log, end, seed), start, studied)

@@ -1,77 +1,24 @@
-"""Policies: which of the rows before a cutoff are kept, given a window."""
+"""
+Policies: which rows are kept, given a window.
 
+A policy says all of it in one class: what a model is trained on, what a query's history holds, and
+what ``minimize`` keeps. To add one, subclass :class:`Policy` and list it in ``POLICIES``.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
-from seedbank import derive_seed
 
-from lkmnd.data.log import Log, Rows
-from lkmnd.kernels import Codes, Longs
-from lkmnd.kernels.grouping import count_keys, count_later
+from lkmnd.data.log import Log, Rows, format_date
+from lkmnd.errors import InputError
 from lkmnd.splitting.folds import end_of
-
-POLICIES = ("recent", "random", "per-user", "active-users")
-
-
-class Past:
-    """
-    The rows of a log before a cutoff.
-
-    Under every policy, a longer window keeps all that a shorter one does. So two choices of one
-    policy are the same if they are equally large.
-    """
-
-    def __init__(self, log: Log, cutoff: int, seed: int, repeat: int = 0) -> None:
-        self.log, self.size = log, log.position(cutoff)
-        self._seed = derive_seed(int(cutoff) % 2**64, repeat, base=seed)
-
-    def keep(self, policy: str, first: int) -> Rows:
-        """The rows, in ascending order, that a policy keeps if the window starts at ``first``."""
-        if policy == "recent" or first == 0:
-            return slice(first, self.size)
-        if policy == "random":
-            return np.flatnonzero(self._lots < self.size - first)
-        if policy == "per-user":
-            return self.latest(self.quota(first))
-        active = count_keys(self._users[first:], len(self.log.users)) > 0
-        return np.flatnonzero(active[self._users])
-
-    def count(self, policy: str, first: int) -> int:
-        """How many rows :meth:`keep` returns."""
-        if policy in ("recent", "random"):
-            return self.size - first
-        return len(self._users[self.keep(policy, first)])
-
-    def quota(self, first: int) -> int:
-        """The most rows of each user that fit the number of rows in the window."""
-        return int(np.searchsorted(self._quota_sizes, self.size - first, "right"))
-
-    def latest(self, quota: int) -> NDArray[np.intp]:
-        """Each user's latest rows."""
-        return np.flatnonzero(self._ages < quota)
-
-    @property
-    def _users(self) -> Codes:
-        return self.log.user_codes[: self.size]
-
-    @cached_property
-    def _lots(self) -> Codes:
-        return np.random.default_rng(self._seed).permutation(np.arange(self.size, dtype=np.int32))
-
-    @cached_property
-    def _ages(self) -> Codes:
-        """How many later rows each row's user has."""
-        return count_later(self._users, len(self.log.users))
-
-    @cached_property
-    def _quota_sizes(self) -> Longs:
-        """The number of rows kept with a quota of 1, 2, and so on."""
-        return np.cumsum(np.bincount(self._ages))
+from lkmnd.splitting.histories import Histories, RollingWindow
+from lkmnd.splitting.past import Past
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Retention:
     """A rule for the rows to keep of a whole log. One of its four forms is set."""
 
@@ -92,8 +39,179 @@ class Retention:
             return slice(log.position(self.since), len(log))
         past = Past(log, end_of(log.times), self.seed)
         if self.active_since is not None:
-            return past.keep("active-users", log.position(self.active_since))
+            return past.rows_of_active_users(log.position(self.active_since))
         if self.latest is not None:
-            return past.latest(self.latest)
+            return past.latest_rows(self.latest)
         assert self.share is not None
-        return past.keep("random", len(log) - round(self.share * len(log)))
+        return past.random_rows(round(self.share * len(log)))
+
+
+type StudiedWindow = tuple[Past, int]
+"""The rows before a cutoff, and the first row of the window."""
+
+
+class Policy(ABC):
+    """
+    A rule for what is kept.
+
+    A longer window must keep all that a shorter one does. So two choices of one policy are the
+    same if they are equally large.
+    """
+
+    name: str
+    is_period = True
+    """Whether a length stands for a span of time, and not only for a number of rows."""
+    justifies_deleting = False
+    """Whether it has a :meth:`retention`."""
+    cuts_training = True
+    cuts_profile = True
+    """Whether it applies to the history that a query brings."""
+
+    @property
+    def applied(self) -> "Policy":
+        """The policy whose rows it keeps. Policies that keep the same rows share trainings."""
+        return self
+
+    @abstractmethod
+    def keep(self, past: Past, first: int) -> Rows:
+        """The rows, in ascending order, that are kept if the window starts at row ``first``."""
+
+    def count(self, past: Past, first: int) -> int:
+        """How many rows :meth:`keep` returns."""
+        return len(past.log.times[self.keep(past, first)])
+
+    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+        """What is left of each query's history: by default the kept rows, and all since."""
+        is_kept = np.zeros(len(past.log), np.bool_)
+        is_kept[self.keep(past, window.first)] = True
+        is_kept[past.size :] = True
+        return histories.only(is_kept[histories.rows])
+
+    def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
+        """The rule for a whole log whose window begins at ``start``, given the study's windows."""
+        raise InputError(f"the {self.name} policy does not justify deleting data")
+
+
+class Recent(Policy):
+    """The window."""
+
+    name = "recent"
+    justifies_deleting = True
+
+    def keep(self, past: Past, first: int) -> Rows:
+        return slice(first, past.size)
+
+    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+        window_starts = window.starts_at(histories.query_times)
+        return histories.starting_at(histories.offsets_at(window_starts))
+
+    def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
+        return Retention(since=start, description=f"the rows from {format_date(start)} on")
+
+
+class Random(Policy):
+    """As many rows as the window holds, from all earlier ones."""
+
+    name = "random"
+    is_period = False
+    justifies_deleting = True
+
+    def keep(self, past: Past, first: int) -> Rows:
+        return past.random_rows(self.count(past, first))
+
+    def count(self, past: Past, first: int) -> int:
+        return past.size - first
+
+    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+        """Rows since the cutoff are kept at the same rate."""
+        share = self.count(past, window.first) / past.size
+        is_kept = np.zeros(max(histories.rows.max() + 1, past.size), np.bool_)
+        is_kept[self.keep(past, window.first)] = True
+        is_kept[past.size :] = past.later_lots(len(is_kept) - past.size) < share
+        return histories.only(is_kept[histories.rows])
+
+    def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
+        share = self.count(past, past.log.position(start)) / past.size
+        return Retention(share=share, seed=past.seed, description="a random sample")
+
+
+class PerUser(Policy):
+    """Each user's latest rows, as many as fit the number of rows in the window."""
+
+    name = "per-user"
+    is_period = False
+    justifies_deleting = True
+
+    def keep(self, past: Past, first: int) -> Rows:
+        return past.latest_rows(past.quota(first))
+
+    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+        return histories.starting_at(histories.ends - past.quota(window.first))
+
+    def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
+        windows = [(past, past.log.position(start)), *studied]
+        quota = max(rows.quota(first) for rows, first in windows)
+        return Retention(latest=quota, description=f"each user's latest {quota:,} rows")
+
+
+class ActiveUsers(Policy):
+    """The whole past of the users who have a row in the window."""
+
+    name = "active-users"
+    justifies_deleting = True
+
+    def keep(self, past: Past, first: int) -> Rows:
+        return past.rows_of_active_users(first)
+
+    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+        """From the cutoff on, whoever is silent for a whole window loses all that came before."""
+        times = past.log.times[histories.rows]
+
+        # The rows that end such a silence. One that follows another user's row changes nothing.
+        later = np.flatnonzero(histories.rows >= past.size)
+        ends_silence = np.zeros(len(times), np.bool_)
+        ends_silence[later] = times[later - 1] < window.starts_at(times[later])
+        latest_return = np.maximum.accumulate(np.where(ends_silence, np.arange(len(times)), 0))
+
+        # A query itself may end one.
+        last = histories.ends - 1
+        is_silent = times[last] < window.starts_at(histories.query_times)
+        return histories.starting_at(np.where(is_silent, histories.ends, latest_return[last]))
+
+    def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
+        description = f"the users who have a row from {format_date(start)} on"
+        return Retention(active_since=start, description=description)
+
+
+RECENT = Recent()
+
+
+class _OneUse(Policy):
+    """The window for one use of history. The other use has everything, so nothing is deleted."""
+
+    @property
+    def applied(self) -> Policy:
+        return RECENT
+
+    def keep(self, past: Past, first: int) -> Rows:
+        return RECENT.keep(past, first)
+
+
+class TrainingOnly(_OneUse):
+    """A model is trained on the window, and a query brings its user's whole past."""
+
+    name = "training-only"
+    cuts_profile = False
+
+
+class ProfileOnly(_OneUse):
+    """A model is trained on everything, and a query brings its user's rows in the window."""
+
+    name = "profile-only"
+    cuts_training = False
+
+
+POLICIES: dict[str, Policy] = {
+    policy.name: policy
+    for policy in (RECENT, Random(), PerUser(), ActiveUsers(), TrainingOnly(), ProfileOnly())
+}

@@ -1,7 +1,6 @@
 """Folds as LensKit's ``TTSplit`` objects, for use outside a study."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from lenskit.data import Dataset, ItemListCollection
@@ -11,6 +10,7 @@ from lkmnd.data.datasets import to_dataset
 from lkmnd.data.log import Log
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.reading import Data, read_log
+from lkmnd.data.window import training_window
 from lkmnd.errors import InputError
 from lkmnd.splitting.cutoffs import given_cutoffs
 from lkmnd.splitting.folds import Fold, check_folds
@@ -38,8 +38,17 @@ def split_sliding(
         history: How much to train on: a number of segments, a duration, or ``"all"``.
         test_period: A duration such as ``"30d"``, to make every segment that long instead.
         options: The options of :func:`~lkmnd.read_log`.
+
+    Returns:
+        A split for each fold. Its data set has each pair once, with the latest event's columns,
+        the ``count`` of events and their summed ``weight``.
+
+    Example:
+        >>> for split in lkmnd.split_sliding("ratings.csv", folds=2, history=3):
+        ...     print(split.name, split.train.interaction_count, split.test_size)
     """
-    log, length = read_log(data, **options), Length.parse(history)
+    log = read_log(data, **options)
+    length = Length.parse(history)
     chosen = make_folds(log, "sliding", segments, folds, test_period)
     return (to_split(log, fold, length, f"fold-{n}") for n, fold in enumerate(chosen))
 
@@ -55,6 +64,12 @@ def split_global(data: Data, cutoffs: Any = None, **options: Any) -> tuple[TTSpl
         cutoffs: What :func:`~lkmnd.find_cutoffs` returns, a ``temporal.toml``, or one or two dates.
             By default those of 70/15/15.
         options: The options of :func:`~lkmnd.read_log`.
+
+    Returns:
+        The two splits, whose data sets are like those of :func:`split_sliding`.
+
+    Example:
+        >>> tune, test = lkmnd.split_global("ratings.csv", ["2015-01-01", "2016-01-01"])
     """
     log = read_log(data, **options)
     chosen = find_cutoffs(log) if cutoffs is None else given_cutoffs(cutoffs)
@@ -71,10 +86,8 @@ def to_split(log: Log, fold: Fold, length: Length, name: str) -> TTSplit:
 
 def training_set(log: Log, fold: Fold, length: Length, name: str) -> Dataset:
     """The window before a fold, and nothing else."""
-    window = log.window(start := length.start(fold), fold.test_start)
-    if window.start == window.stop:
+    start = length.start(fold)
+    window = training_window(log, log.window(start, fold.test_start), start, fold.test_start)
+    if not len(window):
         raise InputError(f"{name} has no rows in the {length.in_words()} before its test period")
-    rows = Matrix.from_log(log, window)
-    if log.tags is not None:
-        rows = replace(rows, items=log.tags.describe(rows.items, start, fold.test_start))
-    return to_dataset(rows, f"{log.name}-{name}")
+    return to_dataset(window, f"{log.name}-{name}")

@@ -1,10 +1,10 @@
 """From what a user names as a model to something that can be trained afresh for each cell."""
 
 import re
-import tomllib
+import sys
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,42 +14,55 @@ from lenskit.training import Trainable
 from pydantic import TypeAdapter, ValidationError
 
 from lkmnd.errors import InputError, explain, unknown
-from lkmnd.models.registry import BOTH, MODELS, RANKING, Task, is_pipeline_file
+from lkmnd.models.registry import MODELS, is_pipeline_file
+from lkmnd.study.abilities import Abilities, abilities_of
+from lkmnd.study.model_settings import nested, parse_settings, write_settings
 from lkmnd.support.plugins import load_plugin, plugins
 
-type Recommender = Component[Any] | Pipeline
+_IMPORT_PATH = re.compile(r"(?P<path>[\w.]+:[\w.]+)(:(?P<settings>.*))?", re.DOTALL)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """A model of a study. ``name`` and ``variant`` label its results."""
+    """A model as the user gave it. ``name`` and ``variant`` label its results."""
 
     name: str
-    variant: str
-    prototype: Recommender
-    """Never trained itself."""
-    tasks: tuple[Task, ...]
-    needs_ratings: bool = False
+    variant: str = "default"
+    prototype: Any
+    """A pipeline, a component, or an instance of a plain class. It is never trained itself."""
+    abilities: Abilities
+    arguments: dict[str, Any] | None = field(default=None)
+    """What a plain class was called with, if lkmnd called it."""
 
-    def fresh(self) -> Recommender:
-        """A copy that has learned nothing."""
+    @property
+    def is_plain(self) -> bool:
+        return not isinstance(self.prototype, Component | Pipeline)
+
+    def fresh(self, seed: int | None = None) -> Any:
+        """A copy that has learned nothing. A seed goes to stochastic rankers that have none."""
+        if self.is_plain:
+            return deepcopy(self.prototype)
         if not isinstance(self.prototype, Pipeline):
-            return _untrained(self.prototype)
+            return _untrained(self.prototype, seed)
         builder = self.prototype.modify()
         for name, component in components_of(self.prototype).items():
-            builder.replace_component(name, _untrained(component))
+            builder.replace_component(name, _untrained(component, seed))
         return builder.build()
 
     def configuration(self) -> dict[str, Any]:
         """Its classes and all their settings, as JSON data."""
-        if isinstance(fresh := self.fresh(), Pipeline):
-            return fresh.config.model_dump(mode="json", exclude_none=True)
-        kind = type(fresh)
-        path = f"{kind.__module__}:{kind.__qualname__}"
-        return {"class": path, "config": fresh.dump_config()}
+        if isinstance(self.prototype, Pipeline):
+            dumped: dict[str, Any] = self.fresh().config.model_dump(mode="json", exclude_none=True)
+            return dumped
+        kind = type(self.prototype)
+        if self.is_plain:
+            config = {key: repr(value) for key, value in (self.arguments or {}).items()}
+        else:
+            config = self.prototype.dump_config()
+        return {"class": f"{kind.__module__}:{kind.__qualname__}", "config": config}
 
 
-def components_of(model: Recommender) -> dict[str, Any]:
+def components_of(model: Any) -> dict[str, Any]:
     """A model's components, by the name of their node."""
     if isinstance(model, Pipeline):
         return {name: model.component(name) for name in model.component_names()}
@@ -57,45 +70,87 @@ def components_of(model: Recommender) -> dict[str, Any]:
 
 
 def choose_model(given: Any, settings: Mapping[str, Any] | None = None) -> Model:
-    """A model from a name with settings, a pipeline file, a pipeline or a component."""
-    if is_pipeline_file(given):
+    """
+    A model from what stands in a study's ``models``.
+
+    That is a name or an import path, either with settings, a pipeline file, a pipeline, or a
+    component or plain class, or an instance of one.
+    """
+    settings = dict(settings or {})
+    if is_pipeline_file(given) and not _has_settings(given):
         model = _from_file(Path(given))
     elif isinstance(given, str):
-        name, _, written = given.partition(":")
-        return _from_name(name.strip(), _parse_settings(written) | dict(settings or {}))
+        return _from_text(given.strip(), settings)
+    elif isinstance(given, type):
+        return _from_maker(given.__name__, given, settings)
     else:
         model = _from_object(given)
     if settings:
-        raise InputError(f"{model.name}: settings apply to registered models only")
+        raise InputError(f"{model.name}: settings apply to a model's name or class only")
     return model
 
 
-def _from_name(name: str, settings: dict[str, Any]) -> Model:
-    variant = ",".join(f"{key}={_written(value)}" for key, value in settings.items()) or "default"
+def _has_settings(given: Any) -> bool:
+    """Whether text that ends like a file's name is a model whose last setting does."""
+    return isinstance(given, str) and bool(re.match(r"[\w.:-]+:\s*\w+\s*=", given))
+
+
+def _from_text(text: str, settings: dict[str, Any]) -> Model:
+    name, _, written = text.partition(":")
+    name = name.strip()
     if name in MODELS:
         entry = MODELS[name]
-        component = _configured(name, resolve_name(entry.path), entry.settings | settings)
-        return Model(name, variant, component, entry.tasks, entry.needs_ratings)
-    if name not in (others := plugins("models")):
+        settings = parse_settings(written) | settings
+        model = _from_maker(name, resolve_name(entry.path), entry.settings | settings)
+        return replace(model, variant=write_settings(settings))
+
+    others = plugins("models")
+    if name in others:
+        return _from_maker(name, load_plugin(others[name]), parse_settings(written) | settings)
+
+    found = _IMPORT_PATH.fullmatch(text)
+    if found is None:
         raise InputError(unknown("model", name, [*MODELS, *others]))
-    made = _configured(name, load_plugin(others[name]), settings)
-    return replace(_from_object(made), name=name, variant=variant)
+    settings = parse_settings(found["settings"] or "") | settings
+    return _from_maker(found["path"], _import(found["path"]), settings)
 
 
-def _configured(name: str, maker: Any, settings: dict[str, Any]) -> Any:
-    """Call a component class or a plug-in's function, refusing keys that LensKit would ignore."""
-    kind = (
-        maker.config_class() if isinstance(maker, type) and issubclass(maker, Component) else None
-    )
+def _import(path: str) -> Any:
+    """The object at ``module:name``. The working folder is searched last."""
+    folder = str(Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
     try:
-        if kind is None:
-            return maker(**settings)
-        return maker(TypeAdapter(kind).validate_python(_nested(settings), extra="forbid"))
+        return resolve_name(path)
+    except Exception as error:
+        raise InputError(f"cannot load the model {path}: {error}") from error
+
+
+def _from_maker(name: str, maker: Any, settings: dict[str, Any]) -> Model:
+    """Call a class or a plug-in's function, refusing keys that LensKit would ignore."""
+    is_component = isinstance(maker, type) and issubclass(maker, Component)
+    config_class = maker.config_class() if is_component else None
+    try:
+        if config_class is None:
+            made = maker(**settings)
+        else:
+            config = TypeAdapter(config_class).validate_python(nested(settings), extra="forbid")
+            made = maker(config)
     except ValidationError as error:
-        keys = getattr(kind, "model_fields", None) or getattr(kind, "__dataclass_fields__", ())
-        raise InputError(f"{name}: {explain(error, keys)}") from None
+        raise InputError(f"{name}: {explain(error, _field_names(config_class))}") from None
     except Exception as error:
         raise InputError(f"{name}: {error}") from error
+    return replace(
+        _from_object(made),
+        name=name,
+        variant=write_settings(settings),
+        arguments=settings if isinstance(maker, type) else None,
+    )
+
+
+def _field_names(config_class: Any) -> list[str]:
+    of_model = getattr(config_class, "model_fields", None)
+    return list(of_model or getattr(config_class, "__dataclass_fields__", ()))
 
 
 def _from_file(path: Path) -> Model:
@@ -111,76 +166,52 @@ def _from_file(path: Path) -> Model:
 
 
 def _from_object(given: Any) -> Model:
-    if isinstance(given, type) and issubclass(given, Component):
-        given = given()
-    if isinstance(given, Component):
-        model = Model(type(given).__name__, "default", given, getattr(given, "tasks", BOTH))
-    elif isinstance(given, Pipeline):
-        nodes = ("rating-predictor", "recommender")
-        tasks = tuple(
-            t for t, node in zip(BOTH, nodes, strict=True) if given.node(node, missing=None)
-        )
-        if not tasks:
-            raise InputError(f"the pipeline {given.name or ''} has no {' or '.join(nodes)} node")
-        scorer = given.node("scorer", missing=None) and given.component("scorer")
-        if getattr(scorer, "tasks", None) == RANKING and "topn" in tasks:
-            tasks = RANKING
-        name = given.name or (type(scorer).__name__ if scorer else "pipeline")
-        model = Model(name, "default", given, tasks)
+    name = type(given).__name__
+    if isinstance(given, Component | Pipeline):
+        _check_trainable(given)
+    elif callable(getattr(given, "fit", None)):
+        _check_copyable(given)
     else:
-        raise InputError(f"{given!r} is not a model's name, a pipeline or a component")
-    for component in components_of(given).values():
+        raise InputError(
+            f"{given!r} is not a model's name, a pipeline, a component or a class with fit()"
+        )
+    if isinstance(given, Pipeline):
+        has_scorer = given.node("scorer", missing=None) is not None
+        scorer_name = type(given.component("scorer")).__name__ if has_scorer else "pipeline"
+        name = given.name or scorer_name
+    return Model(name=name, prototype=given, abilities=abilities_of(given))
+
+
+def _check_trainable(model: Any) -> None:
+    for component in components_of(model).values():
         if hasattr(component, "train") and not isinstance(component, Trainable):
             kind = type(component).__name__
             raise InputError(f"{kind} has train() but no is_trained(), so it is never trained")
-    return model
 
 
-def _untrained(component: Any) -> Any:
-    """A trained component is rebuilt from its configuration, since its state could leak."""
-    if not isinstance(component, Trainable):
-        return component
-    if not component.is_trained():
-        return deepcopy(component)
-    if not isinstance(component, Component):
-        raise InputError(f"{type(component).__name__} is already trained; pass an untrained one")
-    return type(component)(deepcopy(component.config))
-
-
-def _parse_settings(text: str) -> dict[str, Any]:
-    """``key=value,key=[a,b]``, where a value is TOML or else plain text."""
-    settings = {}
-    for pair in filter(str.strip, re.split(r",(?![^\[]*\])", text)):
-        key, equals, value = map(str.strip, pair.partition("="))
-        if not equals or key in settings:
-            raise InputError(f"{pair!r}: give each of a model's settings once, as key=value")
-        settings[key] = _parse_value(value)
-    return settings
-
-
-def _parse_value(text: str) -> Any:
-    if text.startswith("[") and text.endswith("]"):
-        return [_parse_value(part.strip()) for part in text[1:-1].split(",") if part.strip()]
-    words = {"true": True, "false": False, "none": None}
+def _check_copyable(model: Any) -> None:
     try:
-        return words[text.lower()] if text.lower() in words else tomllib.loads(f"v = {text}")["v"]
-    except tomllib.TOMLDecodeError:
-        return text
+        deepcopy(model)
+    except Exception as error:
+        raise InputError(
+            f"{type(model).__name__} cannot be copied for each cell ({error}); "
+            "make what it holds in fit(), not in __init__()"
+        ) from error
 
 
-def _written(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_written, value))}]"
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+def _untrained(component: Any, seed: int | None) -> Any:
+    """A trained component is rebuilt from its configuration, since its state could leak."""
+    if not isinstance(component, Component):
+        if isinstance(component, Trainable) and component.is_trained():
+            kind = type(component).__name__
+            raise InputError(f"{kind} is already trained; pass an untrained one")
+        return deepcopy(component)
 
-
-def _nested(settings: dict[str, Any]) -> dict[str, Any]:
-    """``{"damping.user": 5}`` as ``{"damping": {"user": 5}}``."""
-    nested: dict[str, Any] = {}
-    for key, value in settings.items():
-        outer, dot, inner = key.partition(".")
-        so_far = nested.get(outer)
-        nested[outer] = (
-            (so_far if isinstance(so_far, dict) else {}) | {inner: value} if dot else value
-        )
-    return nested
+    config = deepcopy(getattr(component, "config", None))
+    own_seed = getattr(config, "rng", False)
+    if seed is not None and own_seed in (None, "user"):
+        config.rng = seed if own_seed is None else (seed, own_seed)  # type: ignore[union-attr]
+        return type(component)(config)
+    if isinstance(component, Trainable) and component.is_trained():
+        return type(component)(config)
+    return deepcopy(component)

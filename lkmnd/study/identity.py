@@ -5,6 +5,7 @@ import inspect
 import json
 import platform
 import sys
+from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +17,7 @@ from lenskit.pipeline import Component
 
 import lkmnd
 from lkmnd.data.log import Log
-from lkmnd.evaluation.ranking_metrics import RankingMetrics
+from lkmnd.evaluation.protocol import Protocol
 from lkmnd.study.choice import Model, components_of
 from lkmnd.study.sources import changed_since_start, definition_identity, file_hash
 
@@ -82,15 +83,22 @@ def attribute_identity(log: Log) -> str:
 
 def model_identity(model: Model) -> str:
     """A model's configuration and source; a new token if these do not say all about it."""
-    sources = [source_identity(component) for component in components_of(model.fresh()).values()]
+    if not model.is_plain:
+        sources = [source_identity(part) for part in components_of(model.fresh()).values()]
+    elif model.arguments is None:  # an object, which may hold anything
+        sources = [None]
+    else:
+        sources = [source_identity(type(model.prototype))]
     return uuid4().hex if None in sources else digest(model.configuration(), sources)
 
 
-def metric_identity(metrics: RankingMetrics) -> list[Any]:
-    """What is measured; a new token for a metric from outside LensKit, whose code may change."""
-    paths = [name for name, label in metrics.labels.items() if label in metrics.imported]
-    tokens = [path if path.startswith("lenskit.") else uuid4().hex for path in paths]
-    return [metrics.length, sorted(metrics.own), sorted(tokens)]
+def protocol_identity(protocol: Protocol) -> str:
+    """How a task is measured; a new token with a metric from outside LensKit, which may change."""
+    paths = [name for name in protocol.metrics if "." in name or ":" in name]
+    if not all(path.startswith("lenskit.") for path in paths):
+        return uuid4().hex
+    labels = set(protocol.metrics) - set(protocol.standard_metrics)
+    return digest(asdict(replace(protocol, metrics=tuple(sorted(labels)), description="")))
 
 
 def source_identity(component: Any) -> list[str] | None:

@@ -3,172 +3,246 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
 
 from lkmnd.data.log import Log, format_date
 from lkmnd.data.reading import read_events
 from lkmnd.errors import InputError
-from lkmnd.evaluation.metrics import RATING_METRICS
-from lkmnd.evaluation.ranking_metrics import RankingMetrics
+from lkmnd.evaluation.index import LogIndex
+from lkmnd.evaluation.protocol import Protocol
+from lkmnd.evaluation.tasks import Task
+from lkmnd.evaluation.visits import Visits
 from lkmnd.results.cells import cell_key
 from lkmnd.splitting.design import choose_design
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.lengths import Length
-from lkmnd.splitting.policies import Past
-from lkmnd.study.entrants import Entrant, enter_models
-from lkmnd.study.identity import attribute_identity, code_identity, digest, metric_identity
+from lkmnd.splitting.past import Past
+from lkmnd.splitting.policies import POLICIES, RECENT, Policy
+from lkmnd.study.identity import attribute_identity, code_identity, digest, protocol_identity
+from lkmnd.study.jobs import EVERYTHING, Job, Selection, Test
+from lkmnd.study.protocols import choose_protocol, deciding_metric
 from lkmnd.study.spec import Study
+from lkmnd.study.study_models import StudyModel, default_task, study_models
 
 MAX_CELLS = 100_000
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Which rows are trained on."""
-
-    fold: Fold
-    policy: str
-    first: int
-    """The first row of the window."""
-    size: int
-    """The number of rows kept."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """One training. Cells that would train one model on the same rows share a job."""
-
-    key: str
-    model: int
-    rows: Selection
-    repeat: int
-
-    @property
-    def cost(self) -> int:
-        return self.rows.size
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return (self.key,)
-
-    def describe(self) -> str:
-        return f"the {self.rows.size:,} rows before {format_date(self.rows.fold.test_start)}"
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cell:
     """One row of the results."""
 
+    model: int
     policy: str
     fold: int
     history: Length
-    start: int
-    """When its window starts."""
+    repeat: int
+    kept: Selection
+    """What the policy keeps."""
     job: Job
+    """Its training, and its one test."""
+
+    @property
+    def key(self) -> str:
+        return self.job.tests[0].key
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of one policy, fold and length."""
+
+    kept: Selection
+    training: Selection
+    frozen_profile: Selection
+    fresh_profile: Selection
+
+    @classmethod
+    def of(cls, past: Past, fold: Fold, policy: Policy, length: Length) -> "Rows":
+        kept = Selection.of(past, fold, policy, length)
+        everything = Selection.of(past, fold, RECENT, EVERYTHING)
+        training = kept if policy.cuts_training else everything
+        profile = kept if policy.cuts_profile else everything
+        return cls(
+            kept=kept,
+            training=training.at_cutoff(past),
+            frozen_profile=everything if profile.size == past.size else profile,
+            fresh_profile=everything if profile.cuts_nothing(past) else profile,
+        )
 
 
 class Plan:
     """Everything about a study that is known without training."""
 
     def __init__(self, study: Study) -> None:
-        self.study = study
-        log = read_events(
-            study.data, study, user_sample=study.user_sample, seed=study.seed
-        ).sorted()
+        log = read_events(study.data, study).sorted()
         self.fingerprint = log.fingerprint()
-        self.log = log = without_constant_ratings(log)
+        self.log = without_constant_ratings(log.sample_users(study.user_sample, study.seed))
+        self.index = LogIndex(self.log)
         self.notes: list[str] = []
-        self.entrants = enter_models(study, log)
-        self.design = choose_design(log, study)
+        self.design = choose_design(self.log, study)
         self.folds = self.design.folds
-        self.study = study = study.model_copy(update=self.design.settings)
-        self.metrics = self._choose_metrics()
-        count = len(self.entrants) * len(study.policy) * len(self.folds) * len(self.design.lengths)
-        if (count := count * study.repeats) > MAX_CELLS:
-            raise InputError(f"this study has {count:,} cells; the limit is {MAX_CELLS:,}")
+        self.study = study.model_copy(update=self.design.settings)
 
-        data = self.fingerprint, attribute_identity(log), study.user_sample
-        self._context = digest(data, code_identity(), study.seed)
-        self._protocols = {
-            "rating": [],
-            "topn": [study.exclude_seen, metric_identity(self.metrics)],
+        self.protocols: dict[str, Protocol] = {}
+        """By the name of each task that some model has."""
+        self.models = study_models(study.models or self._default_models(), self.study, self.log)
+        tasks = list(dict.fromkeys(model.task for model in self.models))
+        for task in tasks:
+            self._protocol(task)
+        self.study.metric = deciding_metric(self.study, self.protocols)
+        self._check_size()
+
+        self.visits: dict[tuple[str, Fold], Visits] = {}
+        """By task and fold, where the fold has a query."""
+        for task in tasks:
+            self._choose_visits(task)
+        self._context = digest(
+            self.fingerprint,
+            attribute_identity(self.log),
+            study.user_sample,
+            study.seed,
+            code_identity(),
+        )
+        self._protocol_identities = {
+            name: protocol_identity(protocol) for name, protocol in self.protocols.items()
         }
         self.cells = list(self._cells())
         """By model, policy, fold, history and repeat."""
 
-    def jobs(self) -> list[Job]:
-        """Each job once. Those that share a fold, and then a window, are neighbours."""
-        distinct = {cell.job.key: cell.job for cell in self.cells}.values()
-        return sorted(
-            distinct, key=lambda j: (-j.rows.fold.test_start, j.repeat, j.rows.policy, -j.rows.size)
-        )
+    @property
+    def descriptions(self) -> list[str]:
+        """How the models are tested, in words."""
+        protocols = [protocol.description for protocol in self.protocols.values()]
+        return [text for text in (self.design.description, *protocols) if text]
 
-    def _choose_metrics(self) -> RankingMetrics:
-        """Check the metrics, and give the deciding one its label."""
-        study, tasks = self.study, {entrant.task for entrant in self.entrants}
-        names = dict.fromkeys(filter(None, [study.metric, *study.extra_metrics]))
-        metrics = RankingMetrics(names, study.list_length)
-        for name in names:
-            if (task := "rating" if name in RATING_METRICS else "topn") not in tasks:
-                raise InputError(f"no model is measured on {name}, which needs --task {task}")
-        if study.metric:
-            self.study = study.model_copy(update={"metric": metrics.labels[study.metric]})
-        return metrics
+    def jobs(self) -> list[Job]:
+        """Each training once. Those that share a fold, and then a window, are neighbours."""
+        jobs: dict[str, Job] = {}
+        for cell in self.cells:
+            job = cell.job
+            key = self._training_key(self.models[job.model], job.training, job.repeat)
+            earlier = jobs.setdefault(key, job)
+            if cell.key not in earlier.keys:
+                jobs[key] = replace(earlier, tests=earlier.tests + job.tests)
+        return sorted(jobs.values(), key=_running_order)
+
+    def job(self, number: int, model: StudyModel, rows: Rows, repeat: int) -> Job:
+        """The job that trains a model on some rows, and tests it once."""
+        protocol = self.protocols[model.task.name]
+        profile = rows.fresh_profile if protocol.is_fresh else rows.frozen_profile
+        identity = digest(
+            self._context,
+            self._training_key(model, rows.training, repeat),
+            self._protocol_identities[model.task.name],
+            profile.policy.name,
+            profile.size,
+            [str(profile.window.length), profile.window.start] if protocol.is_fresh else None,
+        )
+        test = Test(cell_key(self.fingerprint, identity), profile)
+        return Job(number, rows.training, repeat, (test,))
+
+    def _default_models(self) -> list[Any]:
+        task = default_task(self.study, self.log)
+        if task.models_for_repeats and self._protocol(task).exclude_seen == "none":
+            return [*task.default_models, *task.models_for_repeats]
+        return list(task.default_models)
+
+    def _protocol(self, task: Task) -> Protocol:
+        if task.name not in self.protocols:
+            self.protocols[task.name] = choose_protocol(task, self.study, self.index, self.design)
+        return self.protocols[task.name]
+
+    def _check_size(self) -> None:
+        study = self.study
+        count = len(self.models) * len(study.policy) * len(self.folds)
+        count *= len(self.design.lengths) * study.repeats
+        if count > MAX_CELLS:
+            raise InputError(f"this study has {count:,} cells; the limit is {MAX_CELLS:,}")
+
+    def _choose_visits(self, task: Task) -> None:
+        empty = []
+        for fold in self.folds:
+            visits = task.evaluator.choose_visits(self.index, fold, self.protocols[task.name])
+            if len(visits):
+                self.visits[task.name, fold] = visits
+            else:
+                empty.append(format_date(fold.test_start))
+        if len(empty) == len(self.folds):
+            raise InputError(f"the test from {empty[-1]} on {task.evaluator.no_targets}")
+        if empty:
+            dates = ", ".join(reversed(empty))
+            self.notes.append(
+                f"the folds from {dates} have no {task.target_noun}, and are left out"
+            )
 
     def _cells(self) -> Iterator[Cell]:
-        log, study = self.log, self.study
-        chosen = self._selections()
-        for number, entrant in enumerate(self.entrants):
-            for (policy, fold, length), repeat in product(chosen, range(study.repeats)):
+        chosen = self._rows()
+        repeats = range(self.study.repeats)
+        for (number, model), (policy, fold, length), repeat in product(
+            enumerate(self.models), chosen, repeats
+        ):
+            if (model.task.name, self.folds[fold]) in self.visits:
                 rows = chosen[policy, fold, length]
-                job = Job(self._key(entrant, rows, repeat), number, rows, repeat)
-                start = max(length.start(rows.fold), int(log.times[0]))
-                yield Cell(policy, fold, length, start, job)
-
-    def _selections(self) -> dict[tuple[str, int, Length], Selection]:
-        """The rows of each policy, fold and length, without lengths that leave some fold none."""
-        study, found = self.study, {}
-        for number, fold in enumerate(self.folds):
-            past = Past(self.log, fold.test_start, study.seed)
-            firsts = [self.log.position(length.start(fold)) for length in self.design.lengths]
-            if any(shorter < longer for shorter, longer in pairwise(firsts)):
-                raise InputError(f"history {study.history} has two lengths too close to be ordered")
-            for policy, (length, first) in product(
-                study.policy, zip(self.design.lengths, firsts, strict=True)
-            ):
-                size = past.count(policy, first)
-                everything = Selection(fold, "recent", 0, size)
-                found[policy, number, length] = (
-                    everything if size == past.size else Selection(fold, policy, first, size)
+                yield Cell(
+                    model=number,
+                    policy=policy,
+                    fold=fold,
+                    history=length,
+                    repeat=repeat,
+                    kept=rows.kept,
+                    job=self.job(number, model, rows, repeat),
                 )
 
-        chosen: dict[tuple[str, int, Length], Selection] = {}
+    def _rows(self) -> dict[tuple[str, int, Length], Rows]:
+        """The rows of each policy, fold and length, without lengths that leave some fold none."""
+        study = self.study
+        lengths = self.design.lengths
+        found = {}
+        for number, fold in enumerate(self.folds):
+            past = Past(self.log, fold.test_start, study.seed)
+            firsts = [self.log.position(length.start(fold)) for length in lengths]
+            if any(shorter < longer for shorter, longer in pairwise(firsts)):
+                raise InputError(f"history {study.history} has two lengths too close to be ordered")
+            for policy, length in product(study.policy, lengths):
+                found[policy, number, length] = Rows.of(past, fold, POLICIES[policy], length)
+
+        chosen = {}
+        numbers = range(len(self.folds))
         for policy in study.policy:
-            empty = {
-                length for (p, _, length), rows in found.items() if p == policy and not rows.size
-            }
+            empty = [
+                length
+                for length in lengths
+                if any(found[policy, number, length].kept.size == 0 for number in numbers)
+            ]
             if empty:
-                listed = ", ".join(str(length) for length in self.design.lengths if length in empty)
+                listed = ", ".join(map(str, empty))
                 problem = f"history {listed} leaves the {policy} policy no rows in some fold"
-                if len(empty) == len(self.design.lengths):
+                if empty == lengths:
                     raise InputError(problem)
                 self.notes.append(f"{problem}, and is left out")
-            chosen |= {
-                key: rows for key, rows in found.items() if key[0] == policy and key[2] not in empty
-            }
+            for number, length in product(numbers, lengths):
+                if length not in empty:
+                    chosen[policy, number, length] = found[policy, number, length]
         return chosen
 
-    def _key(self, entrant: Entrant, rows: Selection, repeat: int) -> str:
-        fold = (rows.fold.test_start, rows.fold.test_end, rows.fold.min_train)
-        parts = (
-            entrant.identity,
-            self._protocols[entrant.task],
-            fold,
-            rows.policy,
-            rows.size,
+    def _training_key(self, model: StudyModel, training: Selection, repeat: int) -> str:
+        fold = training.fold
+        tags = self.log.tags
+        older_tags = 0 if tags is None else np.count_nonzero(tags.times < training.window.start)
+        return digest(
+            model.identity,
+            [fold.test_start, fold.test_end, fold.min_train],
+            training.policy.name,
+            training.size,
+            int(older_tags),
             repeat,
         )
-        tags_from = None if self.log.tags is None else rows.first
-        return cell_key(self.fingerprint, digest(self._context, tags_from, *parts))
+
+
+def _running_order(job: Job) -> tuple[int, int, str, int]:
+    training = job.training
+    return -training.fold.test_start, job.repeat, training.policy.name, -training.size
 
 
 def without_constant_ratings(log: Log) -> Log:

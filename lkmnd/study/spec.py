@@ -4,45 +4,47 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from lkmnd.data.log import format_time
 from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
 from lkmnd.errors import InputError, unknown
-from lkmnd.models.registry import Task, is_pipeline_file
+from lkmnd.evaluation.protocol import ProtocolSettings, as_list
+from lkmnd.evaluation.tasks import TASKS
+from lkmnd.models.registry import is_pipeline_file
 from lkmnd.results.criteria import Criteria
 from lkmnd.splitting.cutoffs import given_cutoffs, names_cutoffs
 from lkmnd.splitting.design import DesignSettings
-from lkmnd.splitting.policies import POLICIES
+from lkmnd.splitting.policies import POLICIES, RECENT
 
 _SPELLINGS = {"model": "models", "policies": "policy", "extra_metric": "extra_metrics"}
 _PATH_KEYS = ("data", *FILE_OPTIONS)
 
 
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-class Study(Criteria, DesignSettings, ReadOptions):
+class Study(Criteria, DesignSettings, ProtocolSettings, ReadOptions):
     """Each field is a key of a study file, and an option of ``lkmnd curve``."""
 
     data: Any = Field(None, exclude=True)
-    models: Annotated[list[Any], BeforeValidator(_as_list)] | None = Field(
+    models: Annotated[list[Any], BeforeValidator(as_list)] | None = Field(
         None, min_length=1, exclude=True
     )
-    task: Task | None = None
-    policy: Annotated[list[str], BeforeValidator(_as_list)] = Field(["recent"], min_length=1)
-    exclude_seen: Literal["kept", "all", "none"] = "kept"
-    list_length: int = Field(100, ge=1, le=10_000)
-    extra_metrics: Annotated[list[str], BeforeValidator(_as_list)] = []
+    task: str | None = None
+    policy: Annotated[list[str], BeforeValidator(as_list)] = Field([RECENT.name], min_length=1)
     user_sample: float = Field(1.0, gt=0, le=1)
     seed: int = Field(42, ge=0)
     repeats: int = Field(1, ge=1, le=100)
     jobs: int | None = Field(None, ge=1, le=1024, exclude=True)
     ray: str | bool = Field(False, exclude=True)
     save_outputs: bool = False
+
+    @field_validator("task")
+    @classmethod
+    def _check_task(cls, name: str | None) -> str | None:
+        if name is not None and name not in TASKS:
+            raise InputError(unknown("task", name, TASKS))
+        return name
 
     @field_validator("policy")
     @classmethod
@@ -55,8 +57,9 @@ class Study(Criteria, DesignSettings, ReadOptions):
     @classmethod
     def combine(cls, file: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Self:
         """The settings of a study file, overridden by those of ``settings`` that are not None."""
+        stored = {} if file is None else _read_file(Path(file))
         given = _respelt({key: value for key, value in settings.items() if value is not None})
-        study = cls.check(({} if file is None else _read_file(Path(file))) | given)
+        study = cls.check(stored | given)
         if study.data is None:
             raise InputError("no data: name it in the command, or as `data` in the study file")
         return study
@@ -72,15 +75,24 @@ class Study(Criteria, DesignSettings, ReadOptions):
 
     def resolved(self) -> dict[str, Any]:
         """The settings as JSON data, without the paths of this machine."""
-        files = {key: path.name for key in FILE_OPTIONS if (path := getattr(self, key))}
-        return self.model_dump(mode="json", exclude={"split"}) | {"split": self.split_name} | files
+        settings = self.model_dump(mode="json", exclude={"split"})
+        settings["split"] = self.split_name
+        for key in FILE_OPTIONS:
+            if settings[key] is not None:
+                settings[key] = getattr(self, key).name
+        return settings
 
 
 def _respelt(settings: Mapping[str, Any]) -> dict[str, Any]:
-    keys = [_SPELLINGS.get(name := key.replace("-", "_"), name) for key in settings]
-    if twice := [key for key in keys if keys.count(key) > 1]:
-        raise InputError(f"{twice[0]} is given twice, in two spellings")
-    return dict(zip(keys, settings.values(), strict=True))
+    """Settings under their fields' names, such as ``models`` for ``model``."""
+    respelt = {}
+    for key, value in settings.items():
+        name = key.replace("-", "_")
+        name = _SPELLINGS.get(name, name)
+        if name in respelt:
+            raise InputError(f"{name} is given twice, in two spellings")
+        respelt[name] = value
+    return respelt
 
 
 def _read_file(file: Path) -> dict[str, Any]:
@@ -99,6 +111,6 @@ def _read_file(file: Path) -> dict[str, Any]:
     if str(settings.get("split")).endswith(".toml"):
         settings["split"] = located(settings["split"])
     if "models" in settings:
-        models = _as_list(settings["models"])
+        models = as_list(settings["models"])
         settings["models"] = [located(m) if is_pipeline_file(m) else m for m in models]
     return settings

@@ -10,6 +10,7 @@ from lenskit.pipeline import Component, RecPipelineBuilder, topn_pipeline
 
 import lkmnd
 from lkmnd.models.registry import MODELS
+from lkmnd.study.choice import choose_model
 from tests.helpers import CONFIGS, Constant, Silent, assert_same_results, described, study
 
 RANKERS = [name for name, entry in MODELS.items() if entry.tasks[0] == "topn"]
@@ -86,16 +87,16 @@ def test_a_constant_scorer_gets_chance_level():
 
 @pytest.mark.twin
 @pytest.mark.parametrize(
-    ("mode", "items", "reciprocal_rank"),
-    [("none", [1, 2, 3, 4], 1 / 2), ("kept", [1, 3, 4], 1 / 3), ("all", [3, 4], 1 / 2)],
+    ("mode", "items", "reciprocal_rank", "n_relevant"),
+    [("none", [1, 2, 3, 4], 1 / 2, 3), ("kept", [1, 3, 4], 1 / 3, 2), ("all", [3, 4], 1 / 2, 2)],
 )
-def test_each_exclusion(mode, items, reciprocal_rank):
+def test_each_exclusion(mode, items, reciprocal_rank, n_relevant):
     data = table((7, 1, 0), (8, 3, 0), (8, 4, 8), (7, 2, 9), (7, 2, 10), (7, 4, 11), (7, 9, 11))
     result = ranked(data, history="3d", exclude_seen=mode)
     assert lists_of(result) == {7: items}
     cell = result.summary.iloc[0]
-    assert (cell["RecipRank.mean"], cell.unlisted_share) == (reciprocal_rank, 1 / 3)
-    assert cell["Recall@10.mean"] == (2 if mode == "none" else 1) / 3
+    assert (cell["RecipRank.mean"], cell.unlisted_share) == (reciprocal_rank, 1 / n_relevant)
+    assert cell["Recall@10.mean"] == (n_relevant - 1) / n_relevant  # item 9 is new
 
 
 def test_relevant_means_above_the_users_own_earlier_mean():
@@ -147,7 +148,7 @@ def test_later_rows_and_threads_change_nothing(frame):
     changed = frame.copy()
     changed.loc[2600:, ["user_id", "item_id"]] -= 40
     one, other = (
-        study(data, ["bpr", "popular"], split=cutoffs, history="all", jobs=jobs)
+        study(data, ["bpr", "popular"], split=cutoffs, history="all", exclude_seen="kept", jobs=jobs)
         .user_metrics.query("fold == 1")
         .reset_index(drop=True)
         for data, jobs in ((frame, 1), (changed, 3))
@@ -157,7 +158,7 @@ def test_later_rows_and_threads_change_nothing(frame):
 
 @pytest.mark.parametrize("name", [*OURS, "bias", "popular"])
 def test_the_fast_route_ranks_as_a_pipeline_does(frame, name):
-    others = {"bias": lambda: topn_pipeline(lkmnd.study.choice.choose_model("bias").fresh())}
+    others = {"bias": lambda: topn_pipeline(choose_model("bias").fresh())}
     others["popular"] = lambda: topn_pipeline(PopScorer(score="count"))
     pipeline = others[name]() if name in others else CONFIGS / f"pipelines/{name}.toml"
     log = described(lkmnd.read_log(frame))
@@ -199,8 +200,8 @@ def test_clicks_need_no_options(cli, frame, tmp_path, no_pictures):
     cli("curve", tmp_path / "clicks.csv", "-o", tmp_path / "out")
     verdicts = lkmnd.load_results(tmp_path / "out").verdicts
     assert set(zip(verdicts.model, verdicts.metric, strict=True)) == {
-        ("popular", "NDCG@10"),
-        ("bpr", "NDCG@10"),
+        ("trending", "NDCG@10"),
+        ("time-knn", "NDCG@10"),
     }
 
 

@@ -22,6 +22,7 @@ SEEN = []
 
 class Spy(Component[ItemList]):
     config: None
+    tasks = ("rating",)
 
     def is_trained(self):
         return hasattr(self, "calls")
@@ -60,7 +61,7 @@ def test_a_spy_sees_no_test_rating_and_nothing_outside_its_window(frame, piped):
         assert sorted(query.user_id for query, _ in calls) == sorted(set(test.user_id))
         for query, items in calls:
             asked = items.to_df()
-            assert set(asked) == {"item_id", "timestamp", "title"}
+            assert set(asked) == {"item_id", "item_num", "timestamp", "title"}
             assert set(asked.item_id) == set(test.item_id[test.user_id == query.user_id])
             history = set() if query.history_items is None else set(query.history_items.ids())
             assert history == set(window.item_id[window.user_id == query.user_id])
@@ -81,7 +82,7 @@ def test_altering_later_rows_changes_nothing(frame, rng):
         user_id=rng.integers(-20, 500, later.sum()),
         item_id=rng.integers(-20, 500, later.sum()),
     )
-    settings = {"split": lambda *_: folds, "policy": POLICIES}
+    settings = {"split": lambda *_: folds, "policy": list(POLICIES)}
     assert_same_results(
         study(frame, QUICK, **settings),
         study(pd.concat([frame[~later], altered[9:]]), QUICK, **settings),

@@ -1,0 +1,42 @@
+"""lkmnd's own models, which take whole batches as arrays."""
+
+import numpy as np
+
+from lkmnd.data.matrix import Pairs
+from lkmnd.data.window import Window
+from lkmnd.evaluation.adapters.base import (
+    ModelAdapter,
+    Predictions,
+    Ranker,
+    RankingRequest,
+    by_range,
+    cut_batches,
+)
+from lkmnd.evaluation.protocol import EVERY_ROW
+from lkmnd.kernels import Floats, Longs
+from lkmnd.models.scoring.base import ArrayScorer
+
+
+class ArrayAdapter(ModelAdapter):
+    """Calls the kernels that the model's LensKit interface would reach."""
+
+    model: ArrayScorer
+    remembers_histories = True
+    is_stateless = True
+
+    def _fit(self, window: Window, rng: np.random.Generator) -> None:
+        self.model.fit(window, rng)
+
+    def predict(self, pairs: Pairs) -> Predictions:
+        return Predictions(self.model.score_batch(pairs))
+
+    def _ranker(self, request: RankingRequest) -> Ranker:
+        queries = request.queries
+        if self.positives == EVERY_ROW or queries.events is None:
+            return by_range(request, self.model.score_grid(queries, request.items))
+
+        def score(batch: Longs) -> Floats:
+            return self.model.score_grid(self._batch(queries, batch), request.items)(0, len(batch))
+
+        batches = cut_batches(queries, np.arange(len(queries)), len(request.items))
+        return Ranker(batches, score, is_threaded=True)
