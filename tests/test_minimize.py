@@ -11,6 +11,8 @@ from lkmnd.splitting.policies import POLICIES
 from tests.data.test_reading import FORMS
 from tests.helpers import Silent, study
 
+DELETING = [name for name, policy in POLICIES.items() if policy.justifies_deleting]
+
 
 @pytest.fixture(scope="module")
 def data():
@@ -19,21 +21,21 @@ def data():
 
 @pytest.fixture(scope="module")
 def result(data):
-    return study(data, policy=POLICIES, history="2,all", tolerance=0.2)
+    return study(data, policy=DELETING, history="2,all", tolerance=0.2)
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", DELETING)
 def test_rows_are_chosen_by_the_studys_own_code(data, result, policy):
     cells = result.summary.query("policy == @policy and history == '2'")
     log, end = lkmnd.read_log(data), data.timestamp.max() + pd.Timedelta("1s")
     longest = (data.timestamp < end - (cells.test_start - cells.train_start).max()).sum()
-    rows = Past(log, end.value, 42).keep(policy, min(longest, len(data) - 10_000))
+    rows = POLICIES[policy].keep(Past(log, end.value, 42), min(longest, len(data) - 10_000))
     if policy == "per-user":  # never fewer of a user's rows than any fold kept
         quota = max(
             Past(log, c.test_start.value, 42).quota(log.position(c.train_start.value))
             for c in cells.itertuples()
         )
-        rows = np.union1d(rows, Past(log, end.value, 42).latest(quota))
+        rows = np.union1d(rows, Past(log, end.value, 42).latest_rows(quota))
     kept = lkmnd.minimize_log(data, results=result, policy=policy)
     assert kept.rows.tolist() == sorted(log.source_rows[rows])
     assert kept.users_left_out == 1500 - data.user_id[kept.rows].nunique()

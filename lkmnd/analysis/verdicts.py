@@ -13,7 +13,8 @@ from lkmnd.analysis.doubts import objection, remedy
 from lkmnd.analysis.panel import DECIDING, POPULATIONS, Panel
 from lkmnd.analysis.wording import in_words, people, percent, round_up
 from lkmnd.errors import InputError, unknown
-from lkmnd.evaluation.metrics import DEFAULT_METRICS, Metric
+from lkmnd.evaluation.metrics import Metric
+from lkmnd.evaluation.tasks import TASKS
 from lkmnd.results.criteria import Criteria
 
 type Costs = Mapping[str, Sequence[Cost]]
@@ -35,7 +36,7 @@ def deciding_metric(panel: Panel, criteria: Criteria) -> Metric:
     """The metric asked for if this model's task has it, and otherwise the task's default."""
     if criteria.metric is not None and criteria.metric in panel.metrics:
         return Metric(criteria.metric)
-    name = DEFAULT_METRICS[panel.key["task"]]
+    name = TASKS[panel.key["task"]].default_metric
     if name not in panel.metrics:
         raise InputError(unknown("metric", name, panel.metrics))
     return Metric(name)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("data", type=PATH, required=False)
+@click.argument("data", type=PATH, nargs=-1)
 @click.option("-c", "--config", type=PATH, metavar="STUDY.toml", help="A study file.")
 @click.option("-o", "--output", type=PATH, metavar="DIR", help="For the results.")
 @click.option(
@@ -98,7 +98,7 @@ def curve(output: Path | None, dry_run: bool, **settings: Any) -> None:
     """
     Train models on growing lengths of history, and say how much each needs.
 
-    DATA is a file of interactions, a MovieLens folder or zip, or a LensKit data set.
+    DATA is a log: one or more files, a pattern, a folder, a zip or a LensKit data set.
     """
     if dry_run:
         _list_cells(output, given(settings))

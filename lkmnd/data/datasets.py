@@ -9,11 +9,11 @@ from lenskit.data import Dataset, DatasetBuilder
 from lenskit.data.schema import AllowableTroolean, AttrLayout, ColumnSpec
 from numpy.typing import NDArray
 
-from lkmnd.data.entities import Entities
+from lkmnd.data.entities import Entities, decoded
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.times import parse_times
-from lkmnd.data.window import Window, plain_values
+from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 
 EVENTS = "event"
@@ -128,14 +128,14 @@ def _pair_table(window: Window) -> pa.Table:
     elif matrix.ratings is None:
         columns["count"] = np.ones(len(matrix), np.int32)
     for name, values in window.columns.items():
-        columns[name] = plain_values(values.take(matrix.latest))
+        columns[name] = decoded(values.take(matrix.latest))
     if matrix.weights is not None:
         columns["weight"] = matrix.weights
     return pa.table(columns)
 
 
 def _event_table(events: Window) -> pa.Table:
-    others = {name: plain_values(values) for name, values in events.columns.items()}
+    others = {name: decoded(values) for name, values in events.columns.items()}
     return pa.table(_basic_columns(events) | others)
 
 

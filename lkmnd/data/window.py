@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lkmnd.data.entities import Entities
+from lkmnd.data.entities import Entities, decoded
 from lkmnd.data.log import Log, Rows, take_columns
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, Longs, frozen
@@ -162,7 +162,7 @@ class Window:
             columns["rating"] = self.ratings
         if self.times is not None:
             columns["timestamp"] = self.times.view("datetime64[ns]")
-        others = {name: plain_values(values) for name, values in self.columns.items()}
+        others = {name: decoded(values) for name, values in self.columns.items()}
         frame: pd.DataFrame = pa.table(columns | others).to_pandas()
         return frame
 
@@ -190,11 +190,6 @@ def without_availability(items: Entities) -> Entities:
     dates = (AVAILABLE_FROM, AVAILABLE_UNTIL)
     attributes = {name: values for name, values in items.attributes.items() if name not in dates}
     return replace(items, attributes=attributes)
-
-
-def plain_values(values: pa.Array) -> pa.Array:
-    """A column without its dictionary, which would tell of values outside the window."""
-    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
 def session_codes(sessions: pa.Array) -> Codes:

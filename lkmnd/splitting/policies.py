@@ -7,7 +7,7 @@ what ``minimize`` keeps. To add one, subclass :class:`Policy` and list it in ``P
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from lkmnd.splitting.histories import Histories, RollingWindow
 from lkmnd.splitting.past import Past
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Retention:
     """A rule for the rows to keep of a whole log. One of its four forms is set."""
 
     description: str
+    _: KW_ONLY
     since: int | None = None
     """Keep the rows at or after this time."""
     active_since: int | None = None

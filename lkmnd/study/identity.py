@@ -81,6 +81,11 @@ def attribute_identity(log: Log) -> str:
     return found.hexdigest()
 
 
+def mark_identity(log: Log) -> dict[str, str]:
+    """A hash of the rows that meet each condition, which may be on columns that are not read."""
+    return {text: hashlib.sha256(rows.tobytes()).hexdigest() for text, rows in log.marks.items()}
+
+
 def model_identity(model: Model) -> str:
     """A model's configuration and source; a new token if these do not say all about it."""
     if not model.is_plain:

@@ -20,7 +20,13 @@ from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.past import Past
 from lkmnd.splitting.policies import POLICIES, RECENT, Policy
-from lkmnd.study.identity import attribute_identity, code_identity, digest, protocol_identity
+from lkmnd.study.identity import (
+    attribute_identity,
+    code_identity,
+    digest,
+    mark_identity,
+    protocol_identity,
+)
 from lkmnd.study.jobs import EVERYTHING, Job, Selection, Test
 from lkmnd.study.protocols import choose_protocol, deciding_metric
 from lkmnd.study.spec import Study
@@ -75,9 +81,15 @@ class Plan:
     """Everything about a study that is known without training."""
 
     def __init__(self, study: Study) -> None:
-        log = read_events(study.data, study).sorted()
+        log = read_events(
+            study.data,
+            study,
+            conditions=study.conditions,
+            user_sample=study.user_sample,
+            seed=study.seed,
+        ).sorted()
         self.fingerprint = log.fingerprint()
-        self.log = without_constant_ratings(log.sample_users(study.user_sample, study.seed))
+        self.log = without_constant_ratings(log)
         self.index = LogIndex(self.log)
         self.notes: list[str] = []
         self.design = choose_design(self.log, study)
@@ -100,7 +112,8 @@ class Plan:
         self._context = digest(
             self.fingerprint,
             attribute_identity(self.log),
-            study.user_sample,
+            self.log.column_fingerprint(),
+            mark_identity(self.log),
             study.seed,
             code_identity(),
         )

@@ -104,6 +104,8 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the study file {file}: {cause}") from None
 
     def located(value: Any) -> Any:
+        if isinstance(value, list):
+            return [located(part) for part in value]
         return file.parent / Path(value).expanduser() if isinstance(value, str) else value
 
     for key in settings.keys() & _PATH_KEYS:

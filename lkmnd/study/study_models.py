@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from lkmnd.data.log import Log
 from lkmnd.data.window import Window, training_window
@@ -142,18 +141,15 @@ def _with_positives(model: Model, asked: str | None, *, has_ratings: bool) -> tu
     """
     A ranker, and the rule for the events that it is given.
 
-    A model that has a ``positives`` setting chooses among all events itself, as far as it can.
+    A model that has a ``positives`` setting chooses among all events itself, as far as it can. One
+    that learns from low ratings too gets them by default.
     """
     prototype = model.fresh()
-    configs = [
-        component.config
-        for component in components_of(prototype).values()
-        if isinstance(getattr(component, "config", None), BaseModel)
-        and isinstance(component, ArrayScorer)
-        and "positives" in type(component.config).model_fields
-    ]
+    parts = [part for part in components_of(prototype).values() if isinstance(part, ArrayScorer)]
+    configs = [part.config for part in parts if hasattr(part.config, "positives")]
     if not configs:
-        return model, asked or default_rule(has_ratings=has_ratings)
+        weighs_ratings = any(getattr(part, "weighs_ratings", False) for part in parts)
+        return model, asked or default_rule(has_ratings=has_ratings and not weighs_ratings)
     if asked is None or any("positives" in config.model_fields_set for config in configs):
         return model, EVERY_ROW
     for config in configs:

@@ -148,7 +148,9 @@ def test_later_rows_and_threads_change_nothing(frame):
     changed = frame.copy()
     changed.loc[2600:, ["user_id", "item_id"]] -= 40
     one, other = (
-        study(data, ["bpr", "popular"], split=cutoffs, history="all", exclude_seen="kept", jobs=jobs)
+        study(
+            data, ["bpr", "popular"], split=cutoffs, history="all", exclude_seen="kept", jobs=jobs
+        )
         .user_metrics.query("fold == 1")
         .reset_index(drop=True)
         for data, jobs in ((frame, 1), (changed, 3))

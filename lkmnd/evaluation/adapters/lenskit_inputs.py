@@ -9,10 +9,10 @@ import numpy as np
 from lenskit.data import ItemList, Vocabulary
 from numpy.typing import NDArray
 
-from lkmnd.data.entities import Entities
+from lkmnd.data.entities import Entities, decoded
 from lkmnd.data.matrix import group_pairs
 from lkmnd.data.queries import EventQuery, Queries
-from lkmnd.data.window import Window, plain_values, session_codes
+from lkmnd.data.window import Window, session_codes
 from lkmnd.kernels import Codes, Longs
 
 _LIST_ARGUMENTS = ("score", "scores", "rank", "ordered", "source", "vocabulary")
@@ -105,7 +105,7 @@ def _fields(events: Window) -> dict[str, Any]:
     fields: dict[str, Any] = {"timestamp": events.times.view("datetime64[ns]")}
     if events.ratings is not None:
         fields["rating"] = events.ratings
-    return fields | {name: plain_values(values) for name, values in events.columns.items()}
+    return fields | {name: decoded(values) for name, values in events.columns.items()}
 
 
 def _latest_of_each_item(

@@ -73,6 +73,7 @@ class TFIDFScorer(HistoryScorer):
     """
 
     config: TFIDFConfig
+    weighs_ratings = True
     tasks = RANKING
 
     names: list[str]
