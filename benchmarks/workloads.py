@@ -14,14 +14,15 @@ HELD_OUT = 0.05
 
 
 class Workload:
-    """A log, and a random twentieth of it for measuring accuracy."""
+    """A log, and a random share of it for measuring accuracy."""
 
-    def __init__(self, shape, size, log):
+    def __init__(self, shape, size, log, held_out=HELD_OUT):
         self.shape, self.size, self.log = shape, size, log
+        self.held_out = held_out
 
     @cached_property
     def _tested(self):
-        return np.random.default_rng(0).random(len(self.log), np.float32) < HELD_OUT
+        return np.random.default_rng(0).random(len(self.log), np.float32) < self.held_out
 
     @cached_property
     def train(self):

@@ -5,14 +5,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from lenskit.data import DatasetBuilder, ItemList
+from lenskit.data import DatasetBuilder, ItemList, RecQuery
 
 import lkmnd
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix
-from lkmnd.kernels.simd import aligned_zeros
 from lkmnd.models.fm import kernels
+from lkmnd.models.fm.gram import Workspace
 from tests.helpers import error_on, fitted, held_out, matrix_of, rmse
 from tests.models.suite import ModelSuite, RatingSuite
 
@@ -44,8 +44,9 @@ def test_a_fields_draw_equals_libfms_update(frame, rng, size, timed):
     trainer = model._start(matrix, rng)
     trainer.train_epoch()
     fields, own = list(trainer.fields.values()), trainer.fields["item"]
-    normals = rng.standard_normal((len(own.rows), own.size), np.float32)
-    noise, (reach, jitter) = np.float32(1.3), np.float32([1.8, 0.6])
+    normals = own.draw_normals(len(own.rows))
+    noise = np.float32(1.3)
+    reach, jitter = 1.8, 0.6
 
     twins = {field: field.rows.astype(float) for field in fields}
     targets = model.scale.standardise(matrix.ratings)
@@ -59,9 +60,19 @@ def test_a_fields_draw_equals_libfms_update(frame, rng, size, timed):
         value += reach * (mean - value) + jitter * normals[:, lane - 1] / np.sqrt(precision)
 
     squares = kernels.draw_rows(
-        *(0, len(own.rows), own.starts, own.targets, own.rows, *(*own.partners, None)[:2]),
-        *(own.mean[None], own.precisions, noise, normals, kernels.Move(reach, jitter)),
-        aligned_zeros(kernels.BATCH + own.width + kernels.TILE, own.width),
+        first=0,
+        last=len(own.rows),
+        starts=own.starts,
+        targets=own.targets,
+        rows=own.rows,
+        second=own.others[0],
+        third=own.others[1] if timed else None,
+        prior_means=own.mean[None],
+        prior_precisions=own.precisions,
+        noise_precision=noise,
+        normals=normals,
+        relaxation=kernels.Relaxation.of(reach),
+        workspace=Workspace.for_width(own.width),
     )
     np.testing.assert_allclose(own.rows, twins[own], atol=2e-3)
     errors = targets - twin_prediction([twins[f][f.codes] for f in fields])
@@ -74,21 +85,21 @@ def test_feature_weights_equal_their_twin(frame, rng):
     trainer = model._start(matrix, rng)
     trainer.train_epoch()
     field = trainer.fields["user"]
-    (block,) = field.blocks.values()
+    (group,) = field.groups.values()
     design = np.zeros((len(matrix.users), len(matrix.items)))
     design[matrix.user_codes, matrix.item_codes] = matrix.user_counts[matrix.user_codes] ** -0.5
-    np.testing.assert_allclose(field.offsets, design @ block.weights, atol=1e-4)
+    np.testing.assert_allclose(field.offsets, design @ group.weights, atol=1e-4)
 
-    normals = rng.standard_normal(block.weights.shape, np.float32)
-    weights, centred = block.weights.astype(float), field.rows - field.mean
+    normals = rng.standard_normal(group.weights.shape, np.float32)
+    weights, centred = group.weights.astype(float), field.rows - field.mean
     for j, x in enumerate(design.T):
         weights[j] = 0
-        precision = field.precisions * (x @ x) + block.precisions
+        precision = field.precisions * (x @ x) + group.precisions
         mean = field.precisions * (x @ (centred - design @ weights)) / precision
         weights[j] = mean + normals[j] / np.sqrt(precision)
-    arrays = (block.weights, field.residuals, block.precisions, field.precisions, normals)
-    kernels.draw_weights(block.starts, block.members, block.values, *arrays)
-    np.testing.assert_allclose(block.weights, weights, atol=1e-4)
+    arrays = (group.weights, field.residuals, group.precisions, field.precisions, normals)
+    kernels.draw_weights(group.starts, group.members, group.values, *arrays)
+    np.testing.assert_allclose(group.weights, weights, atol=1e-4)
 
 
 @pytest.mark.twin
@@ -103,6 +114,60 @@ def test_scores_are_the_mean_and_spread_of_the_draws(frame, size):
     assert draws.shape[1] == 7
     np.testing.assert_allclose(scores, model.scale.restore(draws.mean(axis=1)), atol=1e-4)
     np.testing.assert_allclose(sds, model.scale.spread * draws.std(axis=1), atol=1e-4)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize(("size", "timed"), [(0, False), (10, False), (10, True), (35, True)])
+def test_a_changed_history_gets_the_posterior_of_a_bayesian_regression(frame, size, timed):
+    matrix = matrix_of(frame)
+    model = fitted(FM, matrix, embedding_size=size, time_features=timed, epochs=12, max_draws=5)
+    user = int(matrix.user_counts.argmax())
+    kept = np.arange(*matrix.user_starts[user : user + 2])[1:]
+    ratings = 5.5 - matrix.ratings[kept]
+    history = ItemList(
+        item_ids=matrix.items.ids.take(matrix.item_codes[kept]),
+        rating=ratings,
+        timestamp=matrix.times[kept].view("datetime64[ns]"),
+    )
+    query = RecQuery(user_id=matrix.users.ids[user].as_py(), history_items=history)
+    scored = model(query, history)
+
+    others = [model.draws["item"].rows[matrix.item_codes[kept]].astype(float)]
+    if timed:
+        days = np.searchsorted(model.days, matrix.times[kept] // DAY)
+        others.append(model.draws["day"].rows[days].astype(float))
+    prior, lanes = model.draws["user"], slice(1, 2 + size)
+    means, samples = [], []
+    for draw, noise in enumerate(model.noise_precisions):
+        rest = twin_prediction([rows[:, draw] for rows in others])
+        design = sum(rows[:, draw, lanes] for rows in others)
+        design[:, 0] = 1
+        precision = noise * design.T @ design + np.diag(prior.precisions[draw, lanes])
+        pull = noise * design.T @ (model.scale.standardise(ratings) - rest)
+        pull += prior.precisions[draw, lanes] * prior.rows[-1, draw, lanes]
+        mean = np.linalg.solve(precision, pull)
+        deviation = np.linalg.solve(np.linalg.cholesky(precision).T, prior.normals[draw, lanes])
+        means.append(rest + design @ mean)
+        samples.append(rest + design @ (mean + deviation))
+    assert len(kept) > 48  # more than one batch of the kernel
+    expected = model.scale.restore(np.mean(means, axis=0))
+    np.testing.assert_allclose(scored.scores(), expected, atol=1e-4)
+    spread = model.scale.spread * np.std(samples, axis=0)
+    np.testing.assert_allclose(scored.field("score_sd"), spread, atol=1e-4)
+
+
+@pytest.mark.parametrize("per_user", [1.25, 3])
+def test_factors_cost_nothing_on_a_sparse_log_with_few_items_and_no_tastes(per_user):
+    planted = lkmnd.generate_log(15_000, n_users=int(15_000 / per_user), n_items=20, factors=0)
+    train, test = held_out(planted.log)
+    biases_alone = error_on(fitted(FM, train, embedding_size=0), test)
+    assert error_on(fitted(FM, train), test) < 1.005 * biases_alone
+
+
+def test_tastes_are_found_when_most_items_have_few_ratings():
+    train, test = held_out(lkmnd.generate_log(75_000, n_users=2000, n_items=2000).log)
+    biases_alone = error_on(fitted(FM, train, embedding_size=0, epochs=20), test)
+    assert error_on(fitted(FM, train), test) < 0.97 * biases_alone
 
 
 def test_planted_noise_is_recovered_and_the_spread_is_honest():
@@ -172,6 +237,17 @@ def test_a_data_set_describes_users_and_items_that_have_no_ratings():
     model.train(builder.build())
     high, low = (model(user, ItemList([-1, -2])).scores() for user in (-1, -2))
     assert min(*(high - low), high[0] - high[1]) > 0.3
+
+
+def test_a_user_whose_history_is_gone_keeps_their_attributes():
+    log = described(lkmnd.generate_log(10_000, n_users=200, n_items=100, noise=0.3))
+    model = fitted(FM, matrix_of(log), user_attributes="mood", epochs=30)
+    scores = {"high": set(), "low": set()}
+    for user, mood in zip(range(20), log.users.attributes["mood"].to_pylist(), strict=False):
+        query = RecQuery(user_id=user, history_items=ItemList([], rating=[]))
+        scores[mood].add(model(query, ItemList([0])).scores()[0])
+    (high,), (low,) = scores.values()
+    assert high > low + 0.3
 
 
 def test_an_unknown_attribute_is_named(frame):

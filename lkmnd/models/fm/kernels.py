@@ -1,10 +1,4 @@
-"""
-The arithmetic of ``fm-mcmc``.
-
-Each user, item and day has a row ``[0, bias, factors, padding]``. A prediction is the sum of the
-biases plus the dot product of the factors of every two rows. Given all other rows it is linear in
-one row, with the design vector ``x = [0, 1, sum of the others' factors]``.
-"""
+"""The arithmetic of training ``fm-mcmc``. :mod:`~lkmnd.models.fm.gram` has the rows' layout."""
 
 from math import sqrt
 from typing import NamedTuple
@@ -12,34 +6,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
-from lkmnd.kernels.simd import LANES, load, peek, prefetch, root, splat, store, total, with_lane
+from lkmnd.kernels import Codes, Floats, Longs, kernel
+from lkmnd.kernels.simd import LANES, load, peek, prefetch, root, splat, store
+from lkmnd.models.fm.gram import AHEAD, BIAS, ERROR, Lookup, Workspace, subtract_row, sum_gram
 
-ERROR, BIAS, FACTORS = 0, 1, 2
-BATCH = 48
-"""Design vectors are gathered this many at a time, which stay in the first-level cache."""
-TILE = 6
-"""Rows of a Gram matrix that are accumulated together; twelve registers of AVX2."""
-AHEAD = 24
+_MOMENT_ROWS = 128
+"""So many rows are summed in single precision, before their sum is added in double."""
 
 
-class Partner(NamedTuple):
-    """Another field, as seen from the one being drawn: its rows, and which one each rating has."""
-
-    rows: Floats
-    codes: Codes
-
-
-class Move(NamedTuple):
+class Relaxation(NamedTuple):
     """
-    An entry moves by ``reach * (mean - value) + jitter * sd * normal`` of its conditional.
+    Adler's over-relaxation of a Gibbs draw, which leaves the posterior unchanged.
 
-    This is Adler's over-relaxation. It leaves the posterior unchanged if ``jitter²`` is
-    ``reach * (2 - reach)``, and is the plain Gibbs draw if both are 1.
+    An entry moves by ``reach * (mean - value) + jitter * sd * normal`` of its conditional.
     """
 
     reach: np.float32
     jitter: np.float32
+
+    @classmethod
+    def of(cls, reach: float) -> "Relaxation":
+        """The move with a reach between 1, which is the plain Gibbs draw, and 2."""
+        return cls(reach=np.float32(reach), jitter=np.float32(sqrt(reach * (2 - reach))))
 
 
 @kernel
@@ -49,116 +37,56 @@ def draw_rows(
     starts: Longs,
     targets: Floats,
     rows: Floats,
-    second: Partner,
-    third: Partner | None,
+    second: Lookup,
+    third: Lookup | None,
     prior_means: Floats,
     prior_precisions: Floats,
     noise_precision: np.float32,
     normals: Floats,
-    move: Move,
-    scratch: Floats,
+    relaxation: Relaxation,
+    workspace: Workspace,
 ) -> float:
     """
     Draw rows ``first`` to ``last`` of a field, each entry in turn from its full conditional.
 
-    Row ``r`` has the ratings ``starts[r]`` to ``starts[r + 1]``. One pass over them gives the Gram
-    matrix of ``[error, x]``, which holds all that the draws need. ``prior_means`` has a row for
-    each row, or one for all; ``normals`` has a standard normal for each entry drawn. ``scratch``
-    is ``BATCH + width + TILE`` rows. Mutates ``rows``; returns the squared error that is left.
+    Row ``r`` has the ratings ``starts[r]`` to ``starts[r + 1]``. ``prior_means`` has a row for each
+    row, or one for all; ``normals`` has a standard normal for each entry drawn. Mutates ``rows``,
+    and returns the squared error that is left.
     """
-    width, size = rows.shape[1], normals.shape[1] + 1
-    batch, gram = scratch[: BATCH + 1], scratch[BATCH + 1 :]
-    squares = 0.0
+    width = rows.shape[1]
+    n_entries = normals.shape[1]
+    n_lanes = BIAS + n_entries
+    batch = workspace.batch
+    gram = workspace.gram
+    squared_error = 0.0
     for row in range(first, last):
-        for start in range(starts[row], starts[row + 1], BATCH):
-            count = min(BATCH, starts[row + 1] - start)
-            _gather(start, count, targets, rows, row * width, second, third, batch)
-            _accumulate(batch, count, size, start > starts[row], gram)
+        # One pass over the row's ratings gives all that its draws need.
+        at = row * width
+        sum_gram(
+            starts[row], starts[row + 1], targets, rows, at, second, third, n_lanes, batch, gram
+        )
+        squared_error += peek(gram, ERROR)
 
-        prior = row * width if len(prior_means) > 1 else 0
-        squares += peek(gram, 0)
-        for entry in range(BIAS, size):
-            weight, value = peek(gram, entry * width + entry), peek(rows, row * width + entry)
-            prior_precision = peek(prior_precisions, entry)
-            variance = np.float32(1) / (noise_precision * weight + prior_precision)
-            pull = prior_precision * (peek(prior_means, prior + entry) - value)
-            normal = peek(normals, (row - first) * (size - 1) + entry - 1)
-            slope = peek(gram, entry)
-            gain = move.reach * variance
-            scatter = move.jitter * normal * sqrt(variance)
-            change = noise_precision * gain * slope + (pull * gain + scatter)
+        prior_at = at if len(prior_means) > 1 else 0
+        for lane in range(BIAS, n_lanes):
+            # The entry's conditional is normal, and pulled by the ratings and by the prior.
+            value = peek(rows, at + lane)
+            slope = peek(gram, lane)
+            curvature = peek(gram, lane * width + lane)
+            prior_precision = peek(prior_precisions, lane)
+            prior_pull = prior_precision * (peek(prior_means, prior_at + lane) - value)
+            variance = np.float32(1) / (noise_precision * curvature + prior_precision)
 
-            rows[np.uintp(row), np.uintp(entry)] = value + change
-            squares -= change * (slope + slope - change * weight)
-            for lane in range(entry - entry % LANES, width, LANES):
-                column = load(gram, entry * width + lane)
-                store(gram, lane, load(gram, lane) - splat(change) * column)
-    return squares
+            normal = peek(normals, (row - first) * n_entries + lane - BIAS)
+            scatter = relaxation.jitter * normal * sqrt(variance)
+            gain = relaxation.reach * variance
+            change = noise_precision * gain * slope + (prior_pull * gain + scatter)
+            rows[np.uintp(row), np.uintp(lane)] = value + change
 
-
-@inline
-def _gather(
-    start: int,
-    count: int,
-    targets: Floats,
-    rows: Floats,
-    own: int,
-    second: Partner,
-    third: Partner | None,
-    batch: Floats,
-) -> None:
-    """Fill ``batch`` with ``[error, x]`` for ``count`` ratings of the row at offset ``own``."""
-    width, last = rows.shape[1], len(targets) - 1
-    for n in range(count):
-        later = peek(second.codes, min(start + n + AHEAD, last)) * width
-        prefetch(second.rows, later)
-        a = peek(second.codes, start + n) * width
-        x = load(second.rows, a)
-        rest, terms = peek(targets, start + n) - peek(second.rows, a + BIAS), splat(0)
-        if third is not None:
-            b = peek(third.codes, start + n) * width
-            rest -= peek(third.rows, b + BIAS)
-            terms = with_lane(x, BIAS, 0) * load(third.rows, b)
-            x += load(third.rows, b)
-        head = with_lane(x, BIAS, 1)
-        terms += head * load(rows, own)
-        for lane in range(LANES, width, LANES):
-            prefetch(second.rows, later + lane)
-            x = load(second.rows, a + lane)
-            if third is not None:
-                terms += x * load(third.rows, b + lane)
-                x += load(third.rows, b + lane)
-            terms += x * load(rows, own + lane)
-            store(batch, n * width + lane, x)
-        store(batch, n * width, with_lane(head, ERROR, rest - total(terms)))
-
-
-@inline
-def _accumulate(batch: Floats, count: int, size: int, add: bool, gram: Floats) -> None:
-    """Set ``gram`` to ``batch.T @ batch``, or add that, on and above the diagonal."""
-    width = batch.shape[1]
-    for top in range(0, size, TILE):
-        for lane in range(top - top % LANES, width, LANES):
-            at = top * width + lane
-            g0 = g1 = g2 = g3 = g4 = g5 = splat(0)
-            if add:
-                g0, g1 = load(gram, at), load(gram, at + width)
-                g2, g3 = load(gram, at + 2 * width), load(gram, at + 3 * width)
-                g4, g5 = load(gram, at + 4 * width), load(gram, at + 5 * width)
-            for n in range(count):
-                x, left = load(batch, n * width + lane), n * width + top
-                g0 += x * splat(peek(batch, left))
-                g1 += x * splat(peek(batch, left + 1))
-                g2 += x * splat(peek(batch, left + 2))
-                g3 += x * splat(peek(batch, left + 3))
-                g4 += x * splat(peek(batch, left + 4))
-                g5 += x * splat(peek(batch, left + 5))
-            store(gram, at, g0)
-            store(gram, at + width, g1)
-            store(gram, at + 2 * width, g2)
-            store(gram, at + 3 * width, g3)
-            store(gram, at + 4 * width, g4)
-            store(gram, at + 5 * width, g5)
+            # The errors change with it, and so do the slopes of the entries still to come.
+            squared_error -= change * (slope + slope - change * curvature)
+            subtract_row(gram, ERROR, lane, change, lane)
+    return squared_error
 
 
 @kernel
@@ -173,28 +101,35 @@ def draw_weights(
     normals: Floats,
 ) -> None:
     """
-    Draw the weights of a block of features, in turn, in the regression of a field's rows on them.
+    Draw the weights of a group of features, in turn, in the regression of a field's rows on them.
 
     Feature ``j`` belongs to the rows ``members[starts[j] : starts[j + 1]]``, and has the value
     ``values[r]`` in row ``r``. Every lane is a regression of its own. Mutates ``weights`` and
     ``residuals``, which are the rows less their prior means.
     """
-    width, last = weights.shape[1], len(members) - 1
+    width = weights.shape[1]
+    last = len(members) - 1
     for feature in range(len(weights)):
         for lane in range(0, width, LANES):
-            slope, weight = splat(0), np.float32(0)
+            # Sum over the rows that have the feature.
+            slope = splat(0)
+            curvature = np.float32(0)
             for n in range(starts[feature], starts[feature + 1]):
                 prefetch(residuals, peek(members, min(n + AHEAD, last)) * width + lane)
                 value = peek(values, peek(members, n))
                 slope += splat(value) * load(residuals, peek(members, n) * width + lane)
-                weight += value * value
+                curvature += value * value
 
+            # Draw its weight from the conditional.
             at = feature * width + lane
-            old, prior = load(weights, at), load(weight_precisions, lane)
-            precision = load(row_precisions, lane) * splat(weight) + prior
-            pull = load(row_precisions, lane) * slope - prior * old
+            weight = load(weights, at)
+            prior_precision = load(weight_precisions, lane)
+            precision = load(row_precisions, lane) * splat(curvature) + prior_precision
+            pull = load(row_precisions, lane) * slope - prior_precision * weight
             change = pull / precision + load(normals, at) / root(precision)
-            store(weights, at, old + change)
+            store(weights, at, weight + change)
+
+            # Take the change out of those rows' residuals.
             for n in range(starts[feature], starts[feature + 1]):
                 at = peek(members, n) * width + lane
                 value = peek(values, peek(members, n))
@@ -205,11 +140,12 @@ def draw_weights(
 def lane_moments(rows: Floats) -> NDArray[np.float64]:
     """The sum of the rows and the sum of their squares, lane by lane."""
     width = rows.shape[1]
-    moments, partial = np.zeros((2, width)), np.empty((2, LANES), np.float32)
-    for first in range(0, len(rows), 128):
+    moments = np.zeros((2, width))
+    partial = np.empty((2, LANES), np.float32)
+    for first in range(0, len(rows), _MOMENT_ROWS):
         for lane in range(0, width, LANES):
             sums = squares = splat(0)
-            for row in range(first, min(first + 128, len(rows))):
+            for row in range(first, min(first + _MOMENT_ROWS, len(rows))):
                 x = load(rows, row * width + lane)
                 sums += x
                 squares += x * x
@@ -219,45 +155,3 @@ def lane_moments(rows: Floats) -> NDArray[np.float64]:
                 moments[0, lane + n] += partial[0, n]
                 moments[1, lane + n] += partial[1, n]
     return moments
-
-
-@kernel
-def predict(
-    users: Partner, items: Partner, days: Partner | None, n_draws: int, means: Floats, sds: Floats
-) -> None:
-    """
-    The mean and standard deviation of each prediction over the first ``n_draws`` draws.
-
-    Here a field's rows have the shape (rows, draws, width). A negative code counts from the end.
-    """
-    width = users.rows.shape[2]
-    for n in range(len(means)):
-        u, i = _offset(users, n), _offset(items, n)
-        following = _offset(items, min(n + 1, len(means) - 1))
-        if days is not None:
-            d = _offset(days, n)
-        origin = linear = square = np.float32(0)  # sums from the first draw's value lose no digits
-        for at in range(0, n_draws * width, width):
-            prefetch(items.rows, following + at)
-            p, q = load(users.rows, u + at), load(items.rows, i + at)
-            terms, value = with_lane(p, BIAS, 1) * q, peek(users.rows, u + at + BIAS)
-            if days is not None:
-                terms += with_lane(p + q, BIAS, 1) * load(days.rows, d + at)
-            if width > LANES:
-                for lane in range(at + LANES, at + width, LANES):
-                    p, q = load(users.rows, u + lane), load(items.rows, i + lane)
-                    terms += p * q
-                    if days is not None:
-                        terms += (p + q) * load(days.rows, d + lane)
-            value += total(terms)
-            origin = origin if at else value
-            linear += value - origin
-            square += (value - origin) ** 2
-        means[n] = origin + linear / n_draws
-        sds[n] = sqrt(max(float(square / n_draws - (linear / n_draws) ** 2), 0.0))
-
-
-@inline
-def _offset(field: Partner, n: int) -> int:
-    code, (length, draws, width) = field.codes[n], field.rows.shape
-    return (code if code >= 0 else length + code) * draws * width

@@ -1,8 +1,5 @@
 """The ``fm-mcmc`` component."""
 
-from itertools import product
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 from lenskit.data import ItemList, RecQuery
@@ -15,36 +12,23 @@ from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.simd import padded
-from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.fm.config import BayesianFMConfig
-from lkmnd.models.fm.kernels import BIAS, FACTORS, Partner, predict
+from lkmnd.models.fm.gram import BIAS, FACTORS, Lookup, Workspace
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
+from lkmnd.models.fm.prediction import condition_on_ratings
+from lkmnd.models.fm.sources import Source, entity_sources, expected_rows, predict_from
 from lkmnd.models.fm.trainer import BayesianFMTrainer
 from lkmnd.models.scoring.base import Block
-from lkmnd.models.scoring.factors import product_grid
-from lkmnd.models.scoring.inputs import (
-    UNKNOWN,
-    History,
-    listed_times,
-    make_pairs,
-    numbers_in,
-    read_history,
-)
+from lkmnd.models.scoring.factors import products_with
+from lkmnd.models.scoring.histories import Histories
+from lkmnd.models.scoring.inputs import UNKNOWN, listed_times, make_pairs, numbers_in
+from lkmnd.models.scoring.profiles import HistoryScorer
 from lkmnd.models.training.attributes import listed_entities
 from lkmnd.models.training.epochs import EpochScorer
 from lkmnd.models.training.scale import Scale
 
 
-class _Source(NamedTuple):
-    """A table of draws that some pairs take one field's row from."""
-
-    table: Floats
-    codes: Codes
-    """Each pair's row. A negative code is an expected row, and its sample is the row before."""
-    serves: NDArray[np.bool_] | bool = True
-
-
-class BayesianFMScorer(EpochScorer):
+class BayesianFMScorer(EpochScorer, HistoryScorer):
     """
     A Bayesian factorization machine, trained by Gibbs sampling.
 
@@ -54,8 +38,20 @@ class BayesianFMScorer(EpochScorer):
     and attributes shift the prior mean of the user or item that has them.
 
     The score is the mean prediction of the kept draws, and the field ``score_sd`` their standard
-    deviation. An unknown id gets the average row of its kind, shifted by its attributes. An unknown
-    user whose query has ratings gets, in each draw, the posterior given those ratings.
+    deviation. An unknown id gets the average row of its kind, shifted by its attributes. A query
+    whose history is not its user's training rows gets, in each draw, the posterior given that
+    history alone.
+
+    Args:
+        config: A :class:`~lkmnd.BayesianFMConfig`, or its fields as keyword arguments.
+
+    Example:
+        ::
+
+            model = lkmnd.BayesianFMScorer(embedding_size=20, implicit_features=True)
+            model.train(dataset)
+            scored = model(1, ItemList([10, 11]))
+            print(scored.scores(), scored.field("score_sd"))
     """
 
     config: BayesianFMConfig
@@ -73,43 +69,83 @@ class BayesianFMScorer(EpochScorer):
     def uses_time(self) -> bool:
         return self.config.time_features
 
+    @property
+    def needs_ratings(self) -> bool:
+        return not self.config.implicit_features
+
     def score_pairs_with_sd(
         self, user_ids: ArrayLike, item_ids: ArrayLike, times: ArrayLike | None = None
     ) -> tuple[Floats, Floats]:
-        """:meth:`score_pairs`, and the posterior standard deviation of each score."""
+        """
+        Score pairs as :meth:`score_pairs` does, and say how sure each score is.
+
+        Args:
+            user_ids: The user of each pair.
+            item_ids: The item of each pair.
+            times: The time of each pair, which matters with ``time_features``.
+
+        Returns:
+            The scores, and their posterior standard deviations, without the noise of a rating.
+
+        Example:
+            ::
+
+                scores, sds = model.score_pairs_with_sd([1, 2], [10, 11])
+        """
         pairs = make_pairs(user_ids, item_ids, times)
-        return self._predict(self._pair_sources(*self._pair_numbers(pairs), pairs), with_sd=True)
+        users, items = self._pair_numbers(pairs)
+        return self._predict(None, users, items, pairs, with_sd=True)
 
     def score_grid(self, queries: Queries, items: Entities) -> Block:
-        self._require_training()
-        users = Entities(queries.user_ids)
-        time = int(queries.query_times[0])
-        own, other = self._rows("user", users), self._rows("item", items)
-        user_terms, item_terms = own[..., BIAS].mean(axis=1), other[..., BIAS].mean(axis=1)
-        own, other = own[..., FACTORS:], other[..., FACTORS:]
-        if self.config.time_features:
-            table, (code,), _ = self._day_source(np.array([time]))
-            day = table[code, : self.n_draws]
-            user_terms += (
-                day[:, BIAS].mean() + np.einsum("udk,dk->u", own, day[:, FACTORS:]) / self.n_draws
-            )
-            own = own + day[:, FACTORS:]
-        left = [
-            user_terms,
-            np.ones_like(user_terms),
-            own.reshape(len(own), -1) / np.float32(self.n_draws),
-        ]
-        right = [np.ones_like(item_terms), item_terms, other.reshape(len(other), -1)]
-        return product_grid(np.column_stack(left), np.column_stack(right), self.scale.restore)
+        reader = self._history_reader(queries)
+        item_matrix = self._item_matrix(items)
+        width = item_matrix.shape[1]
+        score_all = products_with(item_matrix, self.scale.restore)
 
-    def _rows(self, kind: str, entities: Entities) -> Floats:
-        """The expected row of each entity in each draw."""
-        numbers = numbers_in(self.users if kind == "user" else self.items, entities.ids)
-        known, *guesses = self._sources(kind, numbers, entities, np.arange(len(numbers)))
-        rows = known.table[numbers]
-        for table, codes, unknown in guesses:
-            rows[unknown] = table[codes[unknown]]
-        return rows[:, : self.n_draws]
+        def query_matrix(histories: Histories | None, users: Codes, numbers: Longs) -> Floats:
+            asked = queries.take(numbers)
+            everyone = np.arange(len(asked))
+            sources = self._user_sources(histories, users, Entities(asked.user_ids), everyone)
+            return self._query_matrix(expected_rows(sources), asked.query_times)
+
+        def block(first: int, last: int) -> Floats:
+            matrix = np.empty((last - first, width), np.float32)
+            is_unchanged = np.ones(last - first, np.bool_)
+            for offsets, histories in reader.changed(first, last):
+                positions = np.arange(len(histories), dtype=np.int32)
+                matrix[offsets] = query_matrix(histories, positions, first + offsets)
+                is_unchanged[offsets] = False
+            unchanged = first + np.flatnonzero(is_unchanged)
+            matrix[is_unchanged] = query_matrix(None, reader.users[unchanged], unchanged)
+            return score_all(matrix)
+
+        return block
+
+    def _item_matrix(self, items: Entities) -> Floats:
+        """For each item: a 1, its mean bias, and its factors in every draw."""
+        numbers = numbers_in(self.items, items.ids)
+        sources = entity_sources(self.draws["item"], numbers, items, np.arange(len(items)))
+        rows = expected_rows(sources)[:, : self.n_draws]
+        biases = rows[..., BIAS].mean(axis=1)
+        return np.column_stack([np.ones_like(biases), biases, self._side_by_side(rows)])
+
+    def _query_matrix(self, user_rows: Floats, times: Longs) -> Floats:
+        """For each query, the row whose products with :meth:`_item_matrix` are its scores."""
+        rows = user_rows[:, : self.n_draws]
+        constants = rows[..., BIAS].sum(axis=1)
+        if self.config.time_features:
+            days = self.draws["day"].rows[self._day_numbers(times), : self.n_draws]
+            constants += days[..., BIAS].sum(axis=1)
+            constants += np.einsum("qdk,qdk->q", rows[..., FACTORS:], days[..., FACTORS:])
+            rows = rows + days
+        share = np.float32(1 / self.n_draws)
+        factors = share * self._side_by_side(rows)
+        return np.column_stack([share * constants, np.ones_like(constants), factors])
+
+    def _side_by_side(self, rows: Floats) -> Floats:
+        """The factors of all draws in one row."""
+        size = self.config.embedding_size
+        return rows[..., FACTORS : FACTORS + size].reshape(len(rows), self.n_draws * size)
 
     def _numbers_per_id(self) -> int:
         draws = min(self.config.max_draws, self.config.epochs)
@@ -118,118 +154,104 @@ class BayesianFMScorer(EpochScorer):
     def _trainer(self, matrix: Matrix, rng: np.random.Generator) -> BayesianFMTrainer:
         return BayesianFMTrainer(self, matrix, rng)
 
-    def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
-        return self._predict(self._pair_sources(users, items, pairs), with_sd=False)[0]
+    def _trained_profiles(self) -> None:
+        return None
+
+    def _fold_in(self, histories: Histories) -> Histories:
+        # A user's prior depends on their attributes, so the work waits until their id is at hand.
+        return histories
+
+    def _score_profiles(
+        self, profiles: Histories | None, users: Codes, items: Codes, pairs: Pairs
+    ) -> Floats:
+        scores, _ = self._predict(profiles, users, items, pairs, with_sd=False)
+        return scores
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
-        table = self.draws["user"].rows
-        if user == UNKNOWN:
-            table = self._unknown_user(query)
-        fields = [[_Source(table, np.full(len(items), user, np.int32))]]
-
-        fields.append([_Source(self.draws["item"].rows, items)])
-        if self.config.item_attributes and np.any(items == UNKNOWN):
-            entities = listed_entities(listed, self.config.item_attributes)
-            fields[1] = self._sources("item", items, entities, np.arange(len(items)))
-        if self.config.time_features:
-            fields.append([self._day_source(listed_times(listed, query))])
-        scores, sds = self._predict(fields, with_sd=True)
+        history, number = self._query_profile(query, user)
+        described = listed_entities(listed, self.config.item_attributes)
+        pairs = Pairs(
+            users=Entities(pa.array([query.user_id])),
+            items=described,
+            user_codes=np.zeros(len(items), np.int32),
+            item_codes=np.arange(len(items), dtype=np.int32),
+            times=listed_times(listed, query) if self.config.time_features else None,
+        )
+        users = np.full(len(items), number, np.int32)
+        scores, sds = self._predict(history, users, items, pairs, with_sd=True)
         return ItemList(listed, scores=scores, score_sd=sds)
 
-    def _pair_sources(self, users: Codes, items: Codes, pairs: Pairs) -> list[list[_Source]]:
+    def _predict(
+        self,
+        histories: Histories | None,
+        users: Codes,
+        items: Codes,
+        pairs: Pairs,
+        *,
+        with_sd: bool,
+    ) -> tuple[Floats, Floats]:
+        """Scores and their spread. ``users`` number the histories, or else the trained users."""
         fields = [
-            self._sources("user", users, pairs.users, pairs.user_codes),
-            self._sources("item", items, pairs.items, pairs.item_codes),
+            self._user_sources(histories, users, pairs.users, pairs.user_codes),
+            entity_sources(self.draws["item"], items, pairs.items, pairs.item_codes),
         ]
         if self.config.time_features:
-            unknown = _Source(self.draws["day"].rows, np.full(len(users), UNKNOWN, np.int32))
-            fields.append([unknown if pairs.times is None else self._day_source(pairs.times)])
-        return fields
-
-    def _sources(
-        self, kind: str, numbers: Codes, entities: Entities, positions: NDArray[np.integer]
-    ) -> list[_Source]:
-        """The trained rows and, if attributes tell unknown ids apart, a table of guesses."""
-        draws, unknown = self.draws[kind], numbers == UNKNOWN
-        if not draws.features or not unknown.any():
-            return [_Source(draws.rows, numbers)]
-        distinct, which = np.unique(positions[unknown], return_inverse=True)
-        guesses, codes = draws.guess(entities.take(distinct)), numbers.copy()
-        codes[unknown] = 2 * which + 1 - len(guesses)
-        return [_Source(draws.rows, numbers, ~unknown), _Source(guesses, codes, unknown)]
-
-    def _day_source(self, times: Longs) -> _Source:
-        days = times // DAY
-        slots = np.minimum(np.searchsorted(self.days, days), len(self.days) - 1)
-        codes = np.where(self.days[slots] == days, slots, UNKNOWN).astype(np.int32)
-        return _Source(self.draws["day"].rows, codes)
-
-    def _predict(self, fields: list[list[_Source]], *, with_sd: bool) -> tuple[Floats, Floats]:
-        means, sds = np.empty((2, len(fields[0][0].codes)), np.float32)
-        for sources in product(*fields):
-            served = sources[0].serves & sources[1].serves
-            rows = slice(None) if served is True else np.flatnonzero(served)
-            tables, codes = [s.table for s in sources], np.array([s.codes[rows] for s in sources])
-            means[rows], spreads = self._moments(tables, codes)
-            if with_sd and len(unsure := np.flatnonzero((codes < 0).any(axis=0))):
-                codes = codes[:, unsure]
-                spreads[unsure] = self._moments(tables, codes - (codes < 0))[1]
-            sds[rows] = spreads
+            days = self._day_numbers(pairs.times, len(pairs))
+            fields.append([Source(self.draws["day"].rows, days)])
+        means, sds = predict_from(fields, self.n_draws, with_sd=with_sd)
         return self.scale.restore(means), sds * np.float32(self.scale.spread)
 
-    def _moments(self, tables: list[Floats], codes: Codes) -> Floats:
-        moments = np.empty((2, codes.shape[1]), np.float32)
+    def _user_sources(
+        self,
+        histories: Histories | None,
+        numbers: Codes,
+        users: Entities,
+        positions: NDArray[np.integer],
+    ) -> list[Source]:
+        """Where the user ``positions[n]`` of each pair has their row."""
+        if histories is None:
+            return entity_sources(self.draws["user"], numbers, users, positions)
+        return [Source.of_uncertain(self._posterior_rows(users, histories), positions)]
 
-        def part(first: int, last: int) -> None:
-            fields = [
-                Partner(table, frozen(rows[first:last], np.int32))
-                for table, rows in zip(tables, codes, strict=True)
-            ]
-            users, items, days = fields[0], fields[1], (*fields, None)[2]
-            predict(
-                users, items, days, self.n_draws, moments[0, first:last], moments[1, first:last]
-            )
+    def _day_numbers(self, times: Longs | None, count: int = 0) -> Codes:
+        """The row of each time's day, or ``UNKNOWN``; without times, ``count`` of those."""
+        if times is None:
+            return np.full(count, UNKNOWN, np.int32)
+        days = times // DAY
+        slots = np.minimum(np.searchsorted(self.days, days), len(self.days) - 1)
+        return np.where(self.days[slots] == days, slots, UNKNOWN).astype(np.int32)
 
-        run_ranges(part, even_cuts(codes.shape[1], 50_000 / self.n_draws))
-        return moments
-
-    def _unknown_user(self, query: RecQuery) -> Floats:
-        """A sample and the expected row, given the user's attributes and history."""
+    def _posterior_rows(self, users: Entities, histories: Histories) -> Floats:
+        """A sample and the expected row of each user, given their attributes and their history."""
         draws = self.draws["user"]
-        if draws.features and query.user_id is not None:
-            rows = draws.guess(Entities(pa.array([query.user_id])))
-        else:
-            rows = draws.rows[-2:].copy()
-        if (history := read_history(self.items, query)) is None:
-            return rows
+        rows = draws.prior_rows(users)
         if self.config.implicit_features:
-            ones = np.ones(len(history.items), np.float32)
-            has = csr_array((ones, history.items, [0, len(ones)]), (1, len(self.items)))
-            rows += draws.effect(RATED_ITEMS, has)
-        if history.ratings is not None:
-            self._fold_in(rows, history, self.scale.standardise(history.ratings))
+            ones = np.ones(len(histories.items), np.float32)
+            shape = (len(histories), len(self.items))
+            has_items = csr_array((ones, histories.items, histories.starts), shape)
+            rows += draws.effect(RATED_ITEMS, has_items)[:, None]
+        if histories.ratings is None:
+            return rows
+
+        days = None
+        if self.config.time_features:
+            days = self._flat("day", self._day_numbers(histories.times, len(histories.items)))
+        condition_on_ratings(
+            starts=frozen(histories.starts, np.int64),
+            targets=frozen(self.scale.standardise(histories.ratings), np.float32),
+            items=self._flat("item", histories.items),
+            days=days,
+            prior_precisions=draws.precisions,
+            noise_precisions=self.noise_precisions[: self.n_draws],
+            normals=draws.normals,
+            n_lanes=FACTORS + self.config.embedding_size,
+            profiles=rows,
+            workspace=Workspace.for_width(rows.shape[-1]),
+        )
         return rows
 
-    def _fold_in(self, rows: Floats, history: History, targets: Floats) -> None:
-        """Turn a user's prior ``rows`` into the posterior, by Bayesian regression in each draw."""
-        draws, lanes = self.draws["user"], slice(BIAS, FACTORS + self.config.embedding_size)
-
-        def gathered(table: Floats, codes: Codes) -> NDArray[np.float64]:
-            return table[codes, :, lanes].astype(np.float64).swapaxes(0, 1)  # draws, ratings, lanes
-
-        design = gathered(self.draws["item"].rows, history.items)
-        rests = targets - design[..., 0]
-        if self.config.time_features:
-            times = history.times()
-            days = gathered(*self._day_source(times)[:2])
-            rests -= days[..., 0] + (design * days)[..., 1:].sum(axis=2)
-            design += days
-        design[..., 0] = 1
-
-        weighted = self.noise_precisions[:, None, None] * design.mT
-        prior = draws.precisions[:, lanes, None]
-        precision = weighted @ design + prior * np.eye(prior.shape[1])
-        pull = weighted @ rests[..., None] + prior * rows[1, :, lanes, None]
-        expected = np.linalg.solve(precision, pull)
-        deviation = np.linalg.solve(np.linalg.cholesky(precision).mT, draws.normals[:, lanes, None])
-        rows[:, :, lanes] = (expected + deviation)[..., 0], expected[..., 0]
+    def _flat(self, kind: str, numbers: Codes) -> Lookup:
+        """A field's rows with each draw as a row of its own, and where each number's begin."""
+        n_rows, n_slots, width = self.draws[kind].rows.shape
+        firsts = numbers.astype(np.int64) % n_rows * n_slots
+        return Lookup(self.draws[kind].rows.reshape(-1, width), frozen(firsts, np.int32))

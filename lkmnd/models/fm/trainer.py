@@ -10,10 +10,11 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix
 from lkmnd.errors import InputError
-from lkmnd.kernels import Floats, frozen
+from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.threads import run_parts
 from lkmnd.models.fm.fields import Field, draw_precision
+from lkmnd.models.fm.kernels import Relaxation
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.training.attributes import attribute, distinct_values, indicators
 from lkmnd.models.training.epochs import EpochTrainer
@@ -23,8 +24,17 @@ if TYPE_CHECKING:
     from lkmnd.models.fm.scorer import BayesianFMScorer
 
 _RATERS = " raters"
-_WARM_SWEEPS = 5
-"""From small random factors the sampler is slow to find the tastes, so it climbs to them first."""
+_WARM_UP_SWEEPS = 5
+"""
+For so many sweeps the priors stay as they began. A prior that is fitted to factors which have not
+found the tastes yet shrinks them before they can.
+
+These sweeps must still be draws. Conditional means fit the noise where items have many ratings and
+users few, and the sampler then needs thousands of sweeps to unlearn it.
+"""
+_PLAIN = Relaxation.of(1.0)
+_OVER_RELAXED = Relaxation.of(1.8)
+"""Draws that overshoot differ more from one sweep to the next, so fewer sweeps are needed."""
 
 
 class BayesianFMTrainer(EpochTrainer):
@@ -35,103 +45,142 @@ class BayesianFMTrainer(EpochTrainer):
 
     def __init__(self, scorer: "BayesianFMScorer", matrix: Matrix, rng: np.random.Generator):
         super().__init__(scorer)
-        self.scorer, self.config, self.rng = scorer, scorer.config, rng
-        config, self.n_ratings = self.config, len(matrix)
+        self.scorer = scorer
+        self.config = scorer.config
+        self.rng = rng
+        self.n_ratings = len(matrix)
+        self.n_burn_in = int(self.config.burn_in * self.config.epochs)
+        self.n_warm_up = max(min(_WARM_UP_SWEEPS, self.n_burn_in), 1)
+        self.n_slots = min(self.config.max_draws, self.config.epochs - self.n_burn_in)
+        self.noise_precision = np.float32(1)
+        self._next_stretch = 0
+
         scorer.scale = Scale.of(matrix.require_ratings())
-        targets = scorer.scale.standardise(matrix.require_ratings())
+        self.fields = self._make_fields(matrix)
+        self.row_sums = {kind: np.zeros_like(field.rows) for kind, field in self.fields.items()}
+        if self.config.implicit_features:
+            self._add_implicit_features(matrix)
 
-        codes = {"user": (matrix.user_codes, len(matrix.users))}
-        codes["item"] = (matrix.item_codes, len(matrix.items))
-        if config.time_features:
-            codes["day"] = self._number_days(matrix)
-        rngs = (np.random.default_rng(seed) for seed in rng.integers(2**62, size=3))
-        self.fields = {k: Field(*codes[k], config.embedding_size, next(rngs)) for k in codes}
-        for kind, field in self.fields.items():
-            others = [other for other in self.fields.values() if other is not field]
-            field.connect(others, targets, matrix.user_starts if kind == "user" else None)
-
-        users, items = self.fields["user"], self.fields["item"]
-        if config.implicit_features:
-            users.add_block(RATED_ITEMS, items.starts, items.partners[0].codes, matrix.user_counts)
-            items.add_block(_RATERS, users.starts, matrix.item_codes, matrix.item_counts)
-
-        features = {
-            "user": _add_attributes(users, matrix.users, config.user_attributes, "user"),
-            "item": _add_attributes(items, matrix.items, config.item_attributes, "item"),
-        }
-
-        self.skipped = int(config.burn_in * config.epochs)
-        self.capacity = min(config.max_draws, config.epochs - self.skipped)
-        self.noise_precision, self._next_stretch = np.float32(1), 0
-        self.sums = {kind: np.zeros_like(field.rows) for kind, field in self.fields.items()}
-        scorer.n_draws, scorer.noise_precisions = 0, np.ones(self.capacity, np.float32)
+        scorer.n_draws = 0
+        scorer.noise_precisions = np.ones(self.n_slots, np.float32)
         scorer.draws = {
-            kind: FieldDraws(field, self.capacity, features.get(kind, {}), matrix.unrated.get(kind))
-            for kind, field in self.fields.items()
+            "user": self._make_draws("user", matrix, matrix.users, self.config.user_attributes),
+            "item": self._make_draws("item", matrix, matrix.items, self.config.item_attributes),
         }
+        if self.config.time_features:
+            scorer.draws["day"] = FieldDraws(self.fields["day"], self.n_slots)
 
-    def _number_days(self, matrix: Matrix) -> tuple[np.ndarray, int]:
-        if matrix.times is None:
-            raise InputError("time_features needs a timestamp for each rating")
-        days = (matrix.times // DAY).astype(np.int32)
-        first = days.min()
-        days -= first
-        used = count_keys(days, int(days.max()) + 1) > 0
-        self.scorer.days = np.flatnonzero(used) + first
-        return frozen((np.cumsum(used, dtype=np.int32) - 1)[days], np.int32), int(used.sum())
+    def _make_fields(self, matrix: Matrix) -> dict[str, Field]:
+        """The fields, each with the ratings in its own order."""
+        size = self.config.embedding_size
+        user_rng, item_rng, day_rng = map(np.random.default_rng, self.rng.integers(2**62, size=3))
+        fields = {
+            "user": Field(matrix.user_codes, len(matrix.users), size, user_rng),
+            "item": Field(matrix.item_codes, len(matrix.items), size, item_rng),
+        }
+        if self.config.time_features:
+            self.scorer.days, day_codes = _number_days(matrix)
+            fields["day"] = Field(day_codes, len(self.scorer.days), size, day_rng)
+
+        targets = self.scorer.scale.standardise(matrix.require_ratings())
+        for kind, field in fields.items():
+            others = [other for other in fields.values() if other is not field]
+            field.connect(others, targets, starts=matrix.user_starts if kind == "user" else None)
+        return fields
+
+    def _add_implicit_features(self, matrix: Matrix) -> None:
+        """Make each item a feature of its raters, and each user one of the items they rated."""
+        users = self.fields["user"]
+        items = self.fields["item"]
+        raters = items.others[0].codes
+        users.add_group(RATED_ITEMS, starts=items.starts, members=raters, counts=matrix.user_counts)
+        items.add_group(
+            _RATERS, starts=users.starts, members=matrix.item_codes, counts=matrix.item_counts
+        )
+
+    def _make_draws(
+        self, kind: str, matrix: Matrix, entities: Entities, attributes: list[str]
+    ) -> FieldDraws:
+        """Give the users or the items a group for each attribute, and room for their draws."""
+        field = self.fields[kind]
+        features = {
+            name: _add_attribute(field, name, attribute(entities, name, kind))
+            for name in attributes
+        }
+        draws = FieldDraws(field, self.n_slots, features)
+
+        rated = entities if kind == "user" else None
+        draws.remember_attributes(rated=rated, unrated=matrix.unrated.get(kind))
+        return draws
 
     def _run_epoch(self) -> float:
-        fields = list(self.fields.values())
-        for field in fields:
-            if self._epoch < (warm := max(min(_WARM_SWEEPS, self.skipped), 1)):
-                squares = field.climb(self.noise_precision, last=self._epoch == warm - 1)
+        for field in self.fields.values():
+            if self._epoch < self.n_warm_up:
+                squared_error = field.draw_rows(self.noise_precision, _PLAIN)
             else:
                 field.draw_prior()
-                squares = field.draw_rows(self.noise_precision)
-        if informed := [field for field in fields if field.blocks]:
-            run_parts(lambda number: informed[number].draw_weights(), len(informed))
-        self.noise_precision = np.float32(draw_precision(self.n_ratings, squares, self.rng))
+                squared_error = field.draw_rows(self.noise_precision, _OVER_RELAXED)
+        with_features = [field for field in self.fields.values() if field.groups]
+        if with_features:
+            run_parts(lambda number: with_features[number].draw_weights(), len(with_features))
+        self.noise_precision = np.float32(draw_precision(self.n_ratings, squared_error, self.rng))
         self._keep_draw()
-        return sqrt(squares / self.n_ratings)
+        return sqrt(squared_error / self.n_ratings)
 
     def _keep_draw(self) -> None:
         """
-        Keep the first sweep of each stretch. During the burn-in, the latest sweep stands in.
+        Cut the sweeps after the burn-in into a stretch for each slot, and keep the first of each.
 
-        ``lenskit tune`` may run more epochs than configured; the slots are then reused in turn.
+        During the burn-in, the latest sweep stands in. ``lenskit tune`` may run more epochs than
+        configured; the slots are then reused in turn.
         """
-        kept, span = self._epoch - self.skipped, self.config.epochs - self.skipped
-        if kept >= 0 and self.capacity < span:
+        sweep = self._epoch - self.n_burn_in
+        n_sweeps = self.config.epochs - self.n_burn_in
+        if sweep >= 0 and self.n_slots < n_sweeps:
             for kind, field in self.fields.items():
-                self.sums[kind] += field.rows
-        stretch = max(kept, 0) * self.capacity // span
-        if kept <= 0 or stretch >= self._next_stretch:
-            slot, self._next_stretch = stretch % self.capacity, stretch + 1
+                self.row_sums[kind] += field.rows
+
+        stretch = max(sweep, 0) * self.n_slots // n_sweeps
+        if sweep <= 0 or stretch >= self._next_stretch:
+            slot = stretch % self.n_slots
             for kind, field in self.fields.items():
                 self.scorer.draws[kind].record(slot, field)
             self.scorer.noise_precisions[slot] = self.noise_precision
-            self.scorer.n_draws = min(stretch + 1, self.capacity)
+            self.scorer.n_draws = min(stretch + 1, self.n_slots)
+            self._next_stretch = stretch + 1
 
     def finalize(self) -> None:
         super().finalize()
-        if self._epoch == self.config.epochs > self.skipped + self.capacity:
-            for kind, sums in self.sums.items():
-                self.scorer.draws[kind].centre(sums / np.float32(self._epoch - self.skipped))
+        n_sweeps = self.config.epochs - self.n_burn_in
+        if self._epoch == self.config.epochs and self.n_slots < n_sweeps:
+            for kind, sums in self.row_sums.items():
+                self.scorer.draws[kind].centre(sums / np.float32(n_sweeps))
 
     def _parameters(self) -> list[Floats]:
         return [field.rows for field in self.fields.values()]
 
 
-def _add_attributes(
-    field: Field, entities: Entities, names: list[str], kind: str
-) -> dict[str, pa.Array]:
-    """Give the field a block for each attribute, and return the values that are its features."""
-    features = {}
-    for name in names:
-        values = attribute(entities, name, kind)
-        features[name] = distinct_values(values)
-        by_row = indicators(values, features[name])
-        by_feature = by_row.tocsc()
-        starts, members = frozen(by_feature.indptr, np.int64), frozen(by_feature.indices, np.int32)
-        field.add_block(name, starts, members, np.diff(by_row.indptr))
+def _number_days(matrix: Matrix) -> tuple[Longs, Codes]:
+    """The days since 1970 that have a rating, and each rating's place among them."""
+    if matrix.times is None:
+        raise InputError("time_features needs a timestamp for each rating")
+    days = (matrix.times // DAY).astype(np.int32)
+    first = days.min()
+    days -= first
+    is_used = count_keys(days, int(days.max()) + 1) > 0
+    places = np.cumsum(is_used, dtype=np.int32) - 1
+    return np.flatnonzero(is_used) + first, frozen(places[days], np.int32)
+
+
+def _add_attribute(field: Field, name: str, values: pa.Array) -> pa.Array:
+    """Give the field a group for an attribute, and return the values that are its features."""
+    features = distinct_values(values)
+    by_row = indicators(values, features)
+    by_feature = by_row.tocsc()
+    field.add_group(
+        name,
+        starts=frozen(by_feature.indptr, np.int64),
+        members=frozen(by_feature.indices, np.int32),
+        counts=np.diff(by_row.indptr),
+    )
     return features
