@@ -4,13 +4,15 @@ import json
 import pickle
 import subprocess
 import sys
+from pkgutil import resolve_name
 
 import pytest
 from click.testing import CliRunner
-from lenskit import recommend
+from lenskit import Pipeline, recommend
 from lenskit.cli.recommend import recommend as recommend_command
 from lenskit.cli.train import train
 from lenskit.cli.tune import tune
+from lenskit.tuning import PipelineTuner, TuningSpec
 
 import lkmnd
 from lkmnd.api.splits import write_split
@@ -18,6 +20,15 @@ from lkmnd.models.registry import MODELS
 from tests.helpers import CONFIGS, described
 
 OURS = [name for name, entry in MODELS.items() if entry.path.startswith("lkmnd")]
+
+
+def searched(quick):
+    """The models that have a search space. The slow ones are left to the system tests."""
+    return [
+        pytest.param(name, marks=[] if quick(name) else pytest.mark.system)
+        for name in MODELS
+        if name != "popular"
+    ]
 
 
 def run(command, *args):
@@ -58,18 +69,31 @@ def test_trained_pipelines_recommend_the_same_in_a_new_process(split, tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", OURS)
-def test_each_search_space_can_be_tuned(split, tmp_path, name):
+@pytest.mark.parametrize("name", searched(quick=lambda name: "flexmf" not in name))
+def test_a_search_starts_with_the_default_model_and_trains_it_in_full(name):
+    tuner = PipelineTuner(TuningSpec.load(CONFIGS / f"search/{name}.toml"))
+    scorer = Pipeline.from_config(tuner.pipeline).component("scorer")
+    entry = MODELS[name]
+    assert scorer.config == resolve_name(entry.path)(**entry.settings).config
+    for setting, values in tuner.spec.space["scorer"].items():
+        assert values.min <= getattr(scorer.config, setting) <= values.max
+    if tuner.iterative:
+        assert tuner.spec.search.max_epochs == scorer.config.epochs
+        assert tuner.spec.search.plateau_min_rel_improvement <= -1
+
+
+@pytest.mark.parametrize("name", searched(quick=lambda name: name in ("hybrid-knn", "lda")))
+def test_lenskit_tune_ends_no_worse_than_the_defaults(split, tmp_path, name):
+    file = CONFIGS / f"search/{name}.toml"
+    search = TuningSpec.load(file).search
     data = ["-T", split / "tune/train", "-V", split / "tune/test.parquet"]
-    metric = "RMSE" if MODELS[name].tasks[0] == "rating" else "NDCG"
-    run(
-        tune,
-        *data,
-        "-m",
-        metric,
-        "--max-points",
-        1,
-        CONFIGS / f"search/{name}.toml",
-        tmp_path / "out",
-    )
-    assert 0 < json.loads((tmp_path / "out/best-result.json").read_text())[metric] < 1.5
+    run(tune, *data, "-m", search.metric, "--max-points", 2, file, tmp_path)
+    default, other = map(json.loads, (tmp_path / "trials.ndjson").read_text().splitlines())
+    assert default.get("attempted_epochs", search.max_epochs) == search.max_epochs
+
+    def final_value(trial):
+        return trial.get("final_metric", trial[search.metric])
+
+    best = json.loads((tmp_path / "best-result.json").read_text())
+    better = min if search.metric == "RMSE" else max
+    assert 0 < final_value(best) == better(final_value(default), final_value(other)) < 1.5
