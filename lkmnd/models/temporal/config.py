@@ -17,7 +17,7 @@ class TrendingConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The days after which an event counts half towards its item's popularity."""
     seasonal: bool = True
     """Whether the same weeks of earlier years count extra."""
-    activity_damping: float = Field(0.5, ge=0, le=1)
+    activity_damping: float = Field(0.0, ge=0, le=1)
     """An event counts ``1 / n ** activity_damping``, if its user has ``n`` events within a day."""
     positives: Positives = "all"
     """``above-mean``, ``all``, or the least rating that counts."""
@@ -37,7 +37,7 @@ class TimeKNNConfig(RepeatConfig):
     """The days after which a co-occurrence counts half."""
     max_distance: int = Field(10, ge=1, le=1000)
     """How many steps apart in a user's sequence two events still co-occur."""
-    shrinkage: float = Field(5.0, gt=0)
+    shrinkage: float = Field(10.0, gt=0)
     """What is added to an item's count of events, so that a rare item's neighbours weigh less."""
     save_nbrs: int = Field(100, ge=1, le=10_000)
     """The number of neighbours that are kept for each item."""

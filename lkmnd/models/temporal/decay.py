@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lkmnd.data.log import DAY
-from lkmnd.kernels import Longs, frozen, inline, kernel
+from lkmnd.kernels import Floats, Longs, frozen, inline, kernel
 from lkmnd.models.temporal.config import HalfLife
 
 type Doubles = NDArray[np.float64]
@@ -20,13 +20,19 @@ NEGLIGIBLE = 1e-20
 
 _LADDER = 4.0 ** np.arange(7, -4, -1)
 """In days, from 45 years down to 22 minutes."""
-_AGE_EDGES = np.append(0, 2.0 ** np.arange(-7, 17))
+AGE_EDGES = np.append(0, 2.0 ** np.arange(-7, 17))
 """Fitting counts events in bins of age, each twice as wide as the one before."""
 
 
 def half_lives(setting: HalfLife) -> Doubles:
     """The ladder that a setting stands for, longest first."""
     return _LADDER if setting == "auto" else np.array([setting], np.float64)
+
+
+def shifted(times: int | Longs, days: float | Doubles) -> Longs:
+    """Times in nanoseconds, that many days later, as far as 64 bits reach."""
+    moved: Doubles = np.clip(times + np.multiply(days, float(DAY)), -9.2e18, 9.2e18)
+    return moved.astype(np.int64)
 
 
 @inline
@@ -52,9 +58,16 @@ def blended_decay(age: float, longest: float, weights: Doubles) -> float:
 def bin_decays(ladder: Doubles) -> Doubles:
     """The mean decay within each bin of age: a row for each bin, a column for each half-life."""
     rates = np.log(2) / ladder
-    widths = np.diff(_AGE_EDGES)[:, None] * rates
-    means: Doubles = np.exp(-_AGE_EDGES[:-1, None] * rates) * -np.expm1(-widths) / widths
+    widths = np.diff(AGE_EDGES)[:, None] * rates
+    means: Doubles = np.exp(-AGE_EDGES[:-1, None] * rates) * -np.expm1(-widths) / widths
     return np.where(means < NEGLIGIBLE, 0, means)
+
+
+def running_total(weights: Floats) -> Doubles:
+    """The sum of the weights before each event, and of all."""
+    totals = np.empty(len(weights) + 1)
+    _accumulate(frozen(weights, np.float32), totals)
+    return totals
 
 
 def sum_by_age(
@@ -64,7 +77,7 @@ def sum_by_age(
     starts: Longs,
     ends: Longs,
     moments: Longs,
-    edges: Doubles = _AGE_EDGES,
+    edges: Doubles = AGE_EDGES,
 ) -> Doubles:
     """
     The weight of the events in each bin of age: a row for each moment, a column for each bin.
@@ -94,6 +107,15 @@ def first_from(times: Longs, start: int, end: int, moment: float) -> int:
         start += half if times[start + half - 1] < moment else 0
         size -= half
     return start + (size == 1 and times[start] < moment)
+
+
+@kernel
+def _accumulate(weights: Floats, totals: Doubles) -> None:
+    total = 0.0
+    totals[0] = total
+    for event in range(len(weights)):
+        total += weights[event]
+        totals[event + 1] = total
 
 
 @kernel

@@ -1,17 +1,17 @@
 """A window's positive events, in the three orders that training reads them in."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lkmnd.data.log import DAY
 from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.models.temporal.config import TrendingConfig
-from lkmnd.models.temporal.decay import Doubles
+from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, running_total, sum_by_age
 from lkmnd.models.training.positives import Positives
 
 
@@ -22,136 +22,175 @@ class ByUser(NamedTuple):
     items: Codes
     times: Longs
     strengths: Floats
-    """What each event counts for its own user."""
 
 
 class ByItem(NamedTuple):
     """Item ``i`` has the events from ``starts[i]`` up to ``starts[i + 1]``, oldest first."""
 
     starts: Longs
-    places: Codes
-    """Where each stands in :class:`ByUser`."""
+    rows: Codes
+    """Where each stands in time order."""
     times: Longs
     votes: Floats
-    """What each event counts for other users."""
 
 
-@dataclass(frozen=True, eq=False)
 class TrainingEvents:
-    """The events in time order, and grouped by user and by item."""
+    """
+    The positive events of a window that is in time order.
 
-    users: Codes
-    items: Codes
-    times: Longs
-    places: Codes
-    """Where each stands in ``by_user``."""
-    activity: Floats
-    """How many events its user has within a day of it."""
-    votes: Floats
-    """What each event counts for other users."""
-    by_user: ByUser
-    n_items: int
-    end: int
-    """The time of the window's latest event, positive or not."""
+    An event's *strength* is what it counts for its own user, and its *vote* for everyone else.
+    """
+
+    def __init__(self, window: Window, config: TrendingConfig) -> None:
+        self.end = int(frozen(window.times, np.int64)[-1])
+        self.typical_weight = _typical_weight(window)
+        if window.ratings is not None and config.positives != "all":
+            window = window.take(np.flatnonzero(_is_positive(window, config.positives)))
+
+        self.n_users = len(window.users)
+        self.n_items = len(window.items)
+        self.users: Codes = frozen(window.user_codes, np.int32)
+        self.items: Codes = frozen(window.item_codes, np.int32)
+        self.times: Longs = frozen(window.times, np.int64)
+        self._strengths = event_strengths(window, self.typical_weight)
+
+        self.votes = self._strengths_of(slice(None))
+        self._is_damped = config.activity_damping > 0
+        if self._is_damped:
+            damping = self.activity[self.places] ** -config.activity_damping
+            self.votes = frozen(self.votes * damping, np.float32)
 
     def __len__(self) -> int:
         return len(self.times)
 
     @cached_property
-    def by_item(self) -> ByItem:
-        starts, order = group_rows(self.items, self.n_items)
-        return ByItem(
+    def by_user(self) -> ByUser:
+        starts, rows = self._user_groups
+        return ByUser(
             starts=starts,
-            places=frozen(self.places[order], np.int32),
-            times=frozen(self.times[order], np.int64),
-            votes=frozen(self.votes[order], np.float32),
+            items=frozen(self.items.take(rows), np.int32),
+            times=frozen(self.times.take(rows), np.int64),
+            strengths=self._strengths_of(rows),
         )
 
+    @cached_property
+    def by_item(self) -> ByItem:
+        starts, rows = group_rows(self.items, self.n_items)
+        times = frozen(self.times.take(rows), np.int64)
+        return ByItem(starts=starts, rows=rows, times=times, votes=self._votes_of(rows))
 
-def training_events(
-    window: Window, config: TrendingConfig, typical_weight: float
-) -> TrainingEvents:
-    """The positive events of a window that is in time order."""
-    assert window.times is not None
-    end = int(window.times[-1])
-    if window.ratings is not None and config.positives != "all":
-        window = window.take(np.flatnonzero(_is_positive(window, config.positives)))
-    assert window.times is not None
+    @cached_property
+    def places(self) -> Codes:
+        """Where each event stands in :attr:`by_user`."""
+        places = np.empty(len(self), np.int32)
+        places[self._user_groups[1]] = np.arange(len(self), dtype=np.int32)
+        return frozen(places, np.int32)
 
-    starts, order = group_rows(window.user_codes, len(window.users))
-    strengths = event_strengths(window, typical_weight)
-    if strengths is None:
-        strengths = np.ones(len(window), np.float32)
-    by_user = ByUser(
-        starts=starts,
-        items=frozen(window.item_codes[order], np.int32),
-        times=frozen(window.times[order], np.int64),
-        strengths=frozen(strengths[order], np.float32),
-    )
-    places = np.empty(len(window), np.int32)
-    activity = np.empty(len(window), np.float32)
-    _measure_activity(by_user, order, places, activity)
-    return TrainingEvents(
-        users=frozen(window.user_codes, np.int32),
-        items=frozen(window.item_codes, np.int32),
-        times=frozen(window.times, np.int64),
-        places=places,
-        activity=activity,
-        votes=frozen(strengths * activity**-config.activity_damping, np.float32),
-        by_user=by_user,
-        n_items=len(window.items),
-        end=end,
-    )
+    @cached_property
+    def activity(self) -> Floats:
+        """For each event of :attr:`by_user`, how many events its user has within a day of it."""
+        activity = np.empty(len(self), np.float32)
+        _count_within_a_day(self.by_user.starts, self.by_user.times, activity)
+        return activity
+
+    def votes_by_user(self) -> Floats:
+        """The votes, in the order of :attr:`by_user`."""
+        return self._votes_of(self._user_groups[1])
+
+    def item_votes(self, items: Codes, moments: Longs, edges: Doubles = AGE_EDGES) -> Doubles:
+        """The votes of ``items[n]`` at ``moments[n]``, with a column for each bin of age."""
+        starts = self.by_item.starts
+        return sum_by_age(
+            self.by_item.times,
+            self._running_by_item,
+            starts=starts[items],
+            ends=starts[items + 1],
+            moments=moments,
+            edges=edges,
+        )
+
+    def all_votes(self, moments: Longs) -> Doubles:
+        """The votes of all items together at each moment, with a column for each bin of age."""
+        starts = np.zeros(len(moments), np.int64)
+        ends = starts + len(self)
+        return sum_by_age(self.times, self._running, starts=starts, ends=ends, moments=moments)
+
+    @cached_property
+    def _user_groups(self) -> tuple[Longs, Codes]:
+        return group_rows(self.users, self.n_users)
+
+    @cached_property
+    def _running(self) -> Doubles:
+        return running_total(self.votes)
+
+    @cached_property
+    def _running_by_item(self) -> Doubles:
+        if self._strengths is None and not self._is_damped:
+            return self._running
+        return running_total(self.by_item.votes)
+
+    def _strengths_of(self, rows: Codes | slice) -> Floats:
+        if self._strengths is None:
+            return frozen(np.ones(len(self), np.float32), np.float32)
+        return frozen(self._strengths[rows], np.float32)
+
+    def _votes_of(self, rows: Codes) -> Floats:
+        return frozen(self.votes[rows], np.float32) if self._is_damped else self._strengths_of(rows)
 
 
-def typical_weight(weights: Floats | None) -> float:
+def event_strengths(events: Window, typical_weight: float) -> Floats | None:
+    """
+    What each row counts, or ``None`` if each counts once. A row with a ``count`` is so many events.
+
+    Weights are taken on a log scale, so that no single event, such as a bulk order, decides a list.
+    An event whose weight is missing counts once.
+    """
+    counts = _counts(events)
+    weights = _weights_per_event(events)
+    if weights is None:
+        return counts
+    relative = np.nan_to_num(weights / np.float32(typical_weight), nan=1)
+    strengths = np.log2(1 + np.maximum(relative, 0))
+    return frozen(strengths if counts is None else strengths * counts, np.float32)
+
+
+def _counts(events: Window) -> Floats | None:
+    if "count" not in events.columns:
+        return None
+    return frozen(np.fmax(events.columns["count"].to_numpy(zero_copy_only=False), 1), np.float32)
+
+
+def _weights_per_event(events: Window) -> Floats | None:
+    weights = events.weights
+    counts = _counts(events)
+    return weights if weights is None or counts is None else weights / counts
+
+
+def _typical_weight(events: Window) -> float:
     """The weight of an event that counts once: the median of those above 0."""
+    weights = _weights_per_event(events)
     if weights is None or not np.any(weights > 0):
         return 1.0
     return float(np.median(weights[weights > 0]))
 
 
-def event_strengths(events: Window, typical: float) -> Floats | None:
-    """
-    What each event counts, or ``None`` if each counts once. So does one whose weight is missing.
-
-    Weights are taken on a log scale, so that no single event, such as a bulk order, decides a list.
-    """
-    weights = events.weights
-    if weights is None:
-        return None
-    relative = np.nan_to_num(weights / np.float32(typical), nan=1)
-    return frozen(np.log2(1 + np.maximum(relative, 0)), np.float32)
-
-
-def running_total(weights: Floats) -> Doubles:
-    """The sum of the weights before each event, and of all."""
-    totals = np.zeros(len(weights) + 1)
-    np.cumsum(weights, dtype=np.float64, out=totals[1:])
-    return totals
-
-
-def _is_positive(window: Window, rule: Positives) -> np.ndarray:
-    assert window.ratings is not None
-    if rule != "above-mean":
-        return window.ratings >= rule
-    means = np.bincount(window.user_codes, window.ratings) / np.bincount(window.user_codes)
-    above: np.ndarray = window.ratings > means.astype(np.float32)[window.user_codes]
-    return above
+def _is_positive(events: Window, rule: Positives) -> NDArray[np.bool_]:
+    assert events.ratings is not None
+    if not isinstance(rule, str):
+        return events.ratings >= rule
+    means = np.bincount(events.user_codes, events.ratings) / np.bincount(events.user_codes)
+    return np.greater(events.ratings, means.astype(np.float32)[events.user_codes])
 
 
 @kernel
-def _measure_activity(by_user: ByUser, order: Codes, places: Codes, activity: Floats) -> None:
-    """For the event ``order[p]``, write its place ``p`` and its user's events within a day."""
-    times = by_user.times
-    for user in range(len(by_user.starts) - 1):
-        end = by_user.starts[user + 1]
-        first = by_user.starts[user]
+def _count_within_a_day(starts: Longs, times: Longs, counts: Floats) -> None:
+    for user in range(len(starts) - 1):
+        end = starts[user + 1]
+        first = starts[user]
         last = first
-        for place in range(by_user.starts[user], end):
-            while times[first] < times[place] - DAY:
+        for event in range(starts[user], end):
+            while times[first] < times[event] - DAY:
                 first += 1
-            while last < end and times[last] - DAY <= times[place]:
+            while last < end and times[last] - DAY <= times[event]:
                 last += 1
-            places[order[place]] = place
-            activity[order[place]] = last - first
+            counts[event] = last - first

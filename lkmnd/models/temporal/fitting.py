@@ -1,103 +1,88 @@
 """
-Fitting a model's weights to the newest events of its own window.
+Fitting the weights of a score that is a weighted sum of features.
 
-Each score is a weighted sum of features. A sample of the newest events is replayed, each with the
-features that a model trained a while earlier would have had, and the weights are those under which
-these events are likeliest. That objective is smooth, so similar windows give similar models.
+The weights are those under which the events that followed were likeliest. That objective is smooth,
+so similar windows give similar models, which the best of a grid of settings would not.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lkmnd.data.log import DAY
-from lkmnd.kernels import Codes, Longs
-from lkmnd.kernels.threads import single_blas
+from lkmnd.kernels import Floats
 from lkmnd.models.temporal.decay import Doubles
-from lkmnd.models.temporal.events import TrainingEvents
 
-_DENSE_ROWS = 1500
-"""About so many of the newest events are all replayed; further back, ever fewer are."""
-_ITERATIONS = 60
-_GOLDEN_RATIO = 0.6180339887498949
-IMP = 0.75
+WEAK_PRIOR = 0.2
+"""A prior that only decides what the events leave open, and keeps every weight above 0."""
 
-
-class Targets(NamedTuple):
-    """The events that are replayed, newest first."""
-
-    users: Codes
-    items: Codes
-    times: Longs
-    importance: Doubles
-    """Less for an event of a busy user, since accuracy is a mean over users."""
+_MAX_STEPS = 50
+_TOLERANCE = 0.01
+"""Fitting stops when a step promises less than this gain in log-likelihood."""
 
 
 class Features(NamedTuple):
-    """A row for each target, and a column for each feature."""
+    """A row for each observed item, and a column for each feature."""
 
     hits: Doubles
-    """The feature's value for the target's item."""
+    """The feature's value for the item."""
     totals: Doubles
-    """Its sum over all items."""
-
-
-def sample_targets(events: TrainingEvents) -> Targets:
-    """
-    Events from the newer half of the window.
-
-    They are counted back from its end, so a longer window replays the same ones, and a few more.
-    """
-    count = int(_DENSE_ROWS * np.log1p(len(events) / 2 / _DENSE_ROWS))
-    rows = len(events) - 1 - (_DENSE_ROWS * np.expm1(np.arange(count) / _DENSE_ROWS)).astype(int)
-    return Targets(
-        users=events.users[rows],
-        items=events.items[rows],
-        times=events.times[rows],
-        importance=events.activity[rows].astype(np.float64) ** -IMP,
-    )
-
-
-def replay_cutoffs(events: TrainingEvents, targets: Targets, horizon: float) -> Longs:
-    """
-    For each target, when its model was trained: ``horizon`` days before, on average.
-
-    A window that is too short for that keeps half of the time before the target to train on.
-    """
-    if not len(targets.times):
-        return targets.times
-    spread = 0.5 + np.arange(len(targets.times)) * _GOLDEN_RATIO % 1
-    available = targets.times.astype(np.float64) - float(events.times[0])
-    lags = spread * np.minimum(horizon * DAY, available / 3)
-    return targets.times - lags.astype(np.int64)
+    """Its sum over all the items that could have been observed instead."""
 
 
 def fit_weights(
-    features: Features, importance: Doubles, *, guess: Doubles, confidence: Doubles | float = 0.2
+    features: Features, counts: Doubles, *, guess: Doubles, confidence: Doubles | float = WEAK_PRIOR
 ) -> Doubles:
     """
-    The ``w`` that maximises ``Σ_n importance[n] ln(w · hits[n] / w · totals[n])``.
+    The ``w`` that maximises ``Σ_n counts[n] * ln(w · hits[n] / w · totals[n])``.
 
-    A gamma prior holds each weight near its ``guess``, as firmly as ``confidence`` targets would.
-    Each step of this minorize-maximize algorithm raises the objective, and keeps weights positive.
+    A gamma prior holds each weight near its ``guess``, as firmly as ``confidence`` events would.
+    Rows that no feature explains are left out, and without any row the guess stands.
     """
-    hits = features.hits * guess
-    totals = features.totals * guess
-    usable = hits.sum(axis=1) > 1e-12 * totals.sum(axis=1)
-    scales = 1 / totals[usable].sum(axis=1, keepdims=True)
-    hits = _single_precision(hits[usable] * scales)
-    totals = _single_precision(totals[usable] * scales)
-    counts = importance[usable].astype(np.float32)
-
-    factors = np.ones(len(guess), np.float32)
-    with single_blas():
-        for _ in range(_ITERATIONS):
-            observed = factors * (hits @ (counts / (factors @ hits)))
-            expected = totals @ (counts / (factors @ totals))
-            factors = ((observed + confidence) / (expected + confidence)).astype(np.float32)
-    return guess * factors
+    hit_sums = features.hits @ guess
+    total_sums = features.totals @ guess
+    rows = np.flatnonzero((hit_sums > 1e-12 * total_sums) & (counts > 0))
+    hits = _shares(features.hits[rows] * guess, hit_sums[rows])
+    totals = _shares(features.totals[rows] * guess, total_sums[rows])
+    return guess * _fisher_scoring(hits, totals, counts[rows], np.full(len(guess), confidence))
 
 
-def _single_precision(values: Doubles) -> np.ndarray:
-    """A row for each feature, without the subnormal numbers that slow a processor down."""
-    return np.ascontiguousarray(np.where(values < 1e-25, 0, values).T, np.float32)
+def _shares(values: Doubles, sums: Doubles) -> Floats:
+    """A row for each feature, without the tiny numbers whose products slow a processor down."""
+    shares = np.ascontiguousarray(values.T / sums, np.float32)
+    shares[shares < 1e-15] = 0
+    return shares
+
+
+def _fisher_scoring(hits: Floats, totals: Floats, counts: Doubles, prior: Doubles) -> Doubles:
+    """The best weights, where the guess for each is 1."""
+
+    def objective(weights: Doubles) -> float:
+        single = weights.astype(np.float32)
+        likelihood = counts @ np.log((single @ hits) / (single @ totals))
+        return float(likelihood + prior @ (np.log(weights) - weights))
+
+    weights = np.ones(len(prior))
+    best = objective(weights)
+    roots = np.sqrt(counts).astype(np.float32)
+    for _ in range(_MAX_STEPS):
+        # A step relative to each weight. The diagonal slows a falling one, which must stay above 0.
+        single = weights.astype(np.float32)
+        slopes = hits * (roots / (single @ hits)) - totals * (roots / (single @ totals))
+        gradient = weights * (slopes @ roots) + prior * (1 - weights)
+        curvature = (slopes @ slopes.T) * np.outer(weights, weights)
+        curvature += np.diag(prior * np.maximum(weights, 1) + np.maximum(-gradient, 0))
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < _TOLERANCE:
+            break
+
+        # Halve the step until it helps.
+        for size in 0.5 ** np.arange(8):
+            trial = weights * np.clip(1 + size * step, 0.05, 20)
+            value = objective(trial)
+            if value > best:
+                break
+        if not value > best:
+            break
+        weights = trial
+        best = value
+    return weights

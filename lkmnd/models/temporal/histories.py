@@ -14,7 +14,8 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen, inline
 from lkmnd.models.scoring.inputs import NO_TIME, listed_times
 from lkmnd.models.temporal.decay import Doubles, days_between
 
-_MAX_REPEATS = 100
+NOTHING: Floats = frozen([], np.float32)
+
 _SESSION_GAP = 3600 * SECOND
 """How long after all that is known a session without any time takes place."""
 
@@ -130,11 +131,15 @@ def query_events(query: RecQuery, *, training_end: int, time: int) -> Window | N
     History without times counts as of the end of training. A session or a context without times
     has just happened, in the order listed.
     """
-    past = query.history_items
-    if isinstance(query, EventQuery) and query.event_items is not None:
-        past = query.event_items
-    lists = {"history": past, "session": query.session_items, "context": query.context_items}
+    lists = {
+        "history": query.history_items,
+        "session": query.session_items,
+        "context": query.context_items,
+    }
     wanted = query.query_source or set(lists)
+    if isinstance(query, EventQuery) and query.event_items is not None:
+        lists = {"history": query.event_items}
+        wanted = "history"
     now = time
     if time == NO_TIME:
         given = [listed_times(listed) for listed in lists.values() if listed is not None]
@@ -157,7 +162,7 @@ def query_events(query: RecQuery, *, training_end: int, time: int) -> Window | N
         item_codes=items.indices.to_numpy(),
         times=table["time"].to_numpy(),
         ratings=table["rating"].to_numpy(),
-        columns={"weight": table["weight"].combine_chunks()},
+        columns={name: table[name].combine_chunks() for name in ("weight", "count")},
     )
 
 
@@ -171,9 +176,4 @@ def _event_table(listed: ItemList, default_times: int | Longs) -> pa.Table:
     for name in ("rating", "weight", "count"):
         given = listed.field(name)
         columns[name] = np.full(len(listed), np.nan if given is None else given, np.float32)
-
-    # An entry that stands for several events is taken for that many, which share its weight.
-    counts = np.clip(np.nan_to_num(columns.pop("count"), nan=1), 1, None)
-    columns["weight"] /= counts
-    rows = np.repeat(np.arange(len(listed)), np.minimum(counts, _MAX_REPEATS).astype(np.int64))
-    return pa.table(columns).take(rows)
+    return pa.table(columns)

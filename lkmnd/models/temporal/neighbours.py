@@ -36,6 +36,8 @@ class Pairing(NamedTuple):
     times: Longs
     users: Codes
     votes: Floats
+    places: Codes
+    """Where each event of :class:`ByItem` stands in that order."""
     user_starts: Longs
     max_distance: int
     end: int
@@ -59,14 +61,13 @@ def make_pairing(events: TrainingEvents, config: TimeKNNConfig) -> Pairing:
     ticks_per_day = _TICKS_PER_HALF_LIFE / ladder[-1]
     ages = np.arange(_MAX_TICKS + 1) / ticks_per_day
     by_user = events.by_user
-    votes = np.empty(len(events), np.float32)
-    votes[events.places] = events.votes
-    n_users = len(by_user.starts) - 1
+    users = np.repeat(np.arange(events.n_users, dtype=np.int32), np.diff(by_user.starts))
     return Pairing(
         items=by_user.items,
         times=by_user.times,
-        users=frozen(np.arange(n_users, dtype=np.int32).repeat(np.diff(by_user.starts)), np.int32),
-        votes=frozen(votes, np.float32),
+        users=frozen(users, np.int32),
+        votes=events.votes_by_user(),
+        places=frozen(events.places.take(events.by_item.rows), np.int32),
         user_starts=by_user.starts,
         max_distance=config.max_distance,
         end=events.end,
@@ -165,7 +166,7 @@ def _find_neighbours(
             if tick != previous_tick:
                 _weigh_kinds(weights, pairing.decays, tick, counts, by_kind)
                 previous_tick = tick
-            place = by_item.places[event]
+            place = pairing.places[event]
             vote = max(by_item.votes[event], np.float32(1e-10))
             first, last = nearby(pairing, place)
             for other in range(first, last):

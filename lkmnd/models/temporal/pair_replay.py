@@ -8,9 +8,9 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
-from lkmnd.models.temporal.decay import Doubles
+from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles
 from lkmnd.models.temporal.events import ByItem, TrainingEvents
-from lkmnd.models.temporal.fitting import Targets
+from lkmnd.models.temporal.fitting import Features
 from lkmnd.models.temporal.histories import (
     DAY_HALF_LIVES,
     STEP_HALF_LIVES,
@@ -23,6 +23,7 @@ from lkmnd.models.temporal.histories import (
     step_decays,
 )
 from lkmnd.models.temporal.neighbours import N_KINDS, Pairing, age_in_ticks, nearby, pair_kind
+from lkmnd.models.temporal.targets import Targets
 
 N_RECENCIES = len(STEP_HALF_LIVES) * len(DAY_HALF_LIVES)
 """The ways to weigh a history: each half-life in steps with each half-life in days."""
@@ -30,14 +31,40 @@ _SAMPLED_EVENTS = 5000
 
 
 class PairFeatures(NamedTuple):
-    """The features of the item-to-item term. The first two axes are the target and the recency."""
+    """The features of the item-to-item term, for each recency and each weight of a pair."""
 
     hits: Floats
-    """Then the pairs' half-life, and their kind."""
+    """By target, the pairs' half-life, their kind, and recency."""
     totals: Floats
-    """Then the pairs' half-life."""
+    """By target, the pairs' half-life, and recency; if each event were in one pair."""
     kind_counts: Doubles
-    """How many pairs of each kind an event is in, which turns ``totals`` into one for each kind."""
+    """How many pairs of each kind an event is in, on average."""
+
+    def even_weights(self) -> Doubles:
+        """The same weight for every pair."""
+        return self.normalized(np.ones(self.hits.shape[1] * N_KINDS))
+
+    def normalized(self, weights: Doubles) -> Doubles:
+        """Weights by half-life (row) and kind (column), under which an item's scores sum to 1."""
+        table = weights.reshape(-1, N_KINDS) * (self.kind_counts > 0)
+        return table / max(float(table.sum(axis=0) @ self.kind_counts), NEGLIGIBLE)
+
+    def by_recency(self, pair_weights: Doubles) -> Features:
+        """A feature for each recency, given the pairs' weights."""
+        hits = self.hits.reshape(len(self.hits), pair_weights.size, N_RECENCIES)
+        masses = pair_weights @ self.kind_counts
+        return Features(
+            hits=(pair_weights.ravel().astype(np.float32) @ hits).astype(np.float64),
+            totals=(masses.astype(np.float32) @ self.totals).astype(np.float64),
+        )
+
+    def by_pair(self, recencies: Doubles) -> Features:
+        """A feature for each half-life and kind of pair, given the recencies' weights."""
+        shares = (recencies / recencies.sum()).astype(np.float32)
+        shape = (len(self.hits), self.hits.shape[1] * N_KINDS)
+        hits = self.hits.reshape(-1, N_RECENCIES) @ shares
+        totals = np.outer(self.totals.reshape(-1, N_RECENCIES) @ shares, self.kind_counts)
+        return Features(hits=hits.reshape(shape).astype(np.float64), totals=totals.reshape(shape))
 
 
 class _Sources(NamedTuple):
@@ -54,16 +81,13 @@ class _Sources(NamedTuple):
 def replay_pairs(
     events: TrainingEvents,
     pairing: Pairing,
-    *,
     targets: Targets,
-    histories: Histories,
-    cutoffs: Longs,
     config: TimeKNNConfig,
 ) -> PairFeatures:
     """The features of each target, from its history and from the pairs before its cutoff."""
+    cutoffs = targets.cutoffs
     n_targets = len(cutoffs)
     n_rungs = pairing.decays.shape[1]
-    cutoffs = frozen(cutoffs, np.int64)
     in_order = frozen(np.argsort(cutoffs, kind="stable"), np.int64)
     sources = _Sources(
         sizes=np.zeros(n_targets, np.int64),
@@ -71,7 +95,7 @@ def replay_pairs(
         recencies=np.empty((n_targets, config.max_history, N_RECENCIES), np.float32),
         scales=np.empty((n_targets, config.max_history, n_rungs)),
     )
-    _read_sources(histories, room_for_history(), step_decays(config.max_history), sources)
+    _read_sources(targets.histories, room_for_history(), step_decays(config.max_history), sources)
 
     totals = np.zeros((n_targets, n_rungs, N_RECENCIES), np.float32)
     counts = np.zeros((events.n_items, n_rungs))
@@ -90,8 +114,8 @@ def replay_pairs(
         weighted_cuts(work, 50_000),
     )
     return PairFeatures(
-        hits=hits.transpose(0, 3, 1, 2),
-        totals=totals.transpose(0, 2, 1),
+        hits=hits,
+        totals=totals,
         kind_counts=_count_kinds(pairing, max(len(events) // _SAMPLED_EVENTS, 1)),
     )
 
@@ -187,7 +211,7 @@ def _sum_hits(
             # Add the pairs that were there at this cutoff.
             cutoff = cutoffs[target]
             while event < by_item.starts[item + 1] and by_item.times[event] < cutoff:
-                place = by_item.places[event]
+                place = pairing.places[event]
                 first, last = nearby(pairing, place)
                 for other in range(first, last):
                     slot = slots[pairing.items[other]]

@@ -4,20 +4,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lkmnd.kernels import Codes, Longs, frozen, kernel
-from lkmnd.kernels.threads import single_blas
+from lkmnd.kernels import Codes, Longs, kernel
 from lkmnd.models.temporal.config import RepeatConfig, TimeKNNConfig
-from lkmnd.models.temporal.decay import Doubles, bin_decays, first_from, half_lives, sum_by_age
-from lkmnd.models.temporal.events import ByUser, TrainingEvents, running_total
-from lkmnd.models.temporal.fitting import Features, Targets, fit_weights, replay_cutoffs
-from lkmnd.models.temporal.histories import DAY_HALF_LIVES, MAX_EVENTS, STEP_HALF_LIVES, Histories
+from lkmnd.models.temporal.decay import (
+    NEGLIGIBLE,
+    Doubles,
+    bin_decays,
+    half_lives,
+    running_total,
+    sum_by_age,
+)
+from lkmnd.models.temporal.events import TrainingEvents
+from lkmnd.models.temporal.fitting import Features, fit_weights
+from lkmnd.models.temporal.histories import DAY_HALF_LIVES, STEP_HALF_LIVES, Histories
 from lkmnd.models.temporal.neighbours import Neighbours, find_neighbours, make_pairing
-from lkmnd.models.temporal.pair_replay import N_RECENCIES, replay_pairs
-from lkmnd.models.temporal.popularity import HORIZONS, USUAL_HORIZON
+from lkmnd.models.temporal.pair_replay import replay_pairs
+from lkmnd.models.temporal.popularity import HORIZON_EDGES, Popularity
+from lkmnd.models.temporal.targets import LAG, Targets, sample_targets
+
+_N_SHARED = 2
+"""The first features are the same for every user: popularity, and the long tail."""
+_TAIL_RANK = 100
+"""The long tail's feature levels off at about the count of the item with this rank."""
 
 
 class Personal(NamedTuple):
-    """The personal terms of a model, weighted so that the popular term has a weight of 1."""
+    """The personal terms of a model, weighted so that popularity has a weight of 1."""
 
     repeat_weights: Doubles
     """One for each half-life of the user's own counts."""
@@ -26,134 +38,107 @@ class Personal(NamedTuple):
     neighbours: Neighbours
 
 
-def fit_repeats(
-    events: TrainingEvents, targets: Targets, popularity: Doubles, config: RepeatConfig
-) -> Doubles:
-    """The weight of each half-life of a user's own counts, given each target's popularity."""
-    features = _own_features(events, targets, popularity, config)
-    weights = fit_weights(features, targets.importance, guess=_equal_shares(features))
-    return weights[1:] / weights[0]
+def fit_repeats(events: TrainingEvents, popularity: Popularity, config: RepeatConfig) -> Doubles:
+    """The weight of each half-life of a user's own counts."""
+    targets = sample_targets(events)
+    return _fit(targets, *_basic_features(events, targets, popularity, config))[_N_SHARED:]
 
 
-def fit_pairs(
-    events: TrainingEvents, targets: Targets, popularity: Doubles, config: TimeKNNConfig
-) -> Personal:
+def fit_pairs(events: TrainingEvents, popularity: Popularity, config: TimeKNNConfig) -> Personal:
     """
     All of ``time-knn``'s personal terms.
 
-    The item-to-item term is a product of weights for the history and weights for the pairs, so the
-    two sets are fitted in turn.
+    The item-to-item term is a product of weights for the history's events and weights for the
+    pairs, so the two sets are fitted in turn.
     """
-    own = _own_features(events, targets, popularity, config)
-    n_own = own.hits.shape[1]
+    targets = sample_targets(events)
+    basic = _basic_features(events, targets, popularity, config)
+    n_basic = sum(part.hits.shape[1] for part in basic)
     pairing = make_pairing(events, config)
-    pairs = replay_pairs(
-        events,
-        pairing,
-        targets=targets,
-        histories=_target_histories(events.by_user, targets),
-        cutoffs=replay_cutoffs(events, targets, HORIZONS[USUAL_HORIZON]),
-        config=config,
-    )
+    pairs = replay_pairs(events, pairing, targets, config)
 
-    def fit_beside_own(hits: Doubles, totals: Doubles) -> Doubles:
-        features = Features(np.hstack([own.hits, hits]), np.hstack([own.totals, totals]))
-        weights = fit_weights(features, targets.importance, guess=_equal_shares(features))
-        return weights / weights[0]
-
-    def fit_recencies(pair_weights: Doubles) -> Doubles:
-        hits = np.einsum("nrhk,hk->nr", pairs.hits, pair_weights.astype(np.float32))
-        return fit_beside_own(hits, pairs.totals @ (pair_weights @ pairs.kind_counts))
-
-    def fit_pair_weights(recencies: Doubles) -> Doubles:
-        hits = np.einsum("nrhk,r->nhk", pairs.hits, recencies.astype(np.float32))
-        totals = np.einsum("nrh,r->nh", pairs.totals, recencies)[:, :, None] * pairs.kind_counts
-        flat = (len(hits), hits.shape[1] * hits.shape[2])
-        weights = fit_beside_own(hits.reshape(flat), totals.reshape(flat))[n_own:]
-        weights = weights.reshape(hits.shape[1:]) * (pairs.kind_counts > 0)
-        return weights / max(weights.sum(axis=0) @ pairs.kind_counts, 1e-20)
-
-    with single_blas():
-        recencies = fit_recencies(np.ones(pairs.hits.shape[2:]))[n_own:]
-        pair_weights = fit_pair_weights(recencies)
-        weights = fit_recencies(pair_weights)
-    assert len(weights) == n_own + N_RECENCIES
+    recencies = _fit(targets, *basic, pairs.by_recency(pairs.even_weights()))[n_basic:]
+    pair_weights = pairs.normalized(_fit(targets, *basic, pairs.by_pair(recencies))[n_basic:])
+    weights = _fit(targets, *basic, pairs.by_recency(pair_weights))
     return Personal(
-        repeat_weights=weights[1:n_own],
-        recency_weights=weights[n_own:].reshape(len(STEP_HALF_LIVES), len(DAY_HALF_LIVES)),
+        repeat_weights=weights[_N_SHARED:n_basic],
+        recency_weights=weights[n_basic:].reshape(len(STEP_HALF_LIVES), len(DAY_HALF_LIVES)),
         neighbours=find_neighbours(events, pairing, pair_weights, config),
     )
 
 
-def _equal_shares(features: Features) -> Doubles:
-    """Weights under which each feature has about the same share of an average target's score."""
-    usual = features.totals.sum(axis=0) / max(len(features.totals), 1)
-    guess: Doubles = 1 / np.maximum(usual, 0.5)
-    guess[0] = len(guess) / 2
-    return guess
-
-
-def _target_histories(by_user: ByUser, targets: Targets) -> Histories:
-    """Each target's history: its user's events strictly before it."""
-    times = frozen(targets.times, np.int64)
-    ends = np.empty(len(times), np.int64)
-    _find_ends(by_user, frozen(targets.users, np.int32), times, ends)
-    return Histories(
-        query_times=times,
-        starts=frozen(np.maximum(by_user.starts[targets.users], ends - MAX_EVENTS), np.int64),
-        ends=frozen(ends, np.int64),
-        items=by_user.items,
-        times=by_user.times,
-        strengths=by_user.strengths,
-        ratings=frozen([], np.float32),
-        least_rating=np.nan,
+def _fit(targets: Targets, *parts: Features) -> Doubles:
+    """The weights of the features, relative to the first. The guess gives that one a third."""
+    features = Features(
+        hits=np.hstack([part.hits for part in parts]),
+        totals=np.hstack([part.totals for part in parts]),
     )
+    usual_totals = features.totals.sum(axis=0) / max(len(targets.items), 1)
+    guess = 1 / np.maximum(usual_totals, 0.5)
+    guess[0] = len(guess) / 2
+    weights = fit_weights(features, targets.counts, guess=guess)
+    return weights / float(weights[0])
 
 
-def _own_features(
-    events: TrainingEvents, targets: Targets, popularity: Doubles, config: RepeatConfig
+def _basic_features(
+    events: TrainingEvents, targets: Targets, popularity: Popularity, config: RepeatConfig
+) -> tuple[Features, Features]:
+    """The features that are the same for every user, and those of the user's own counts."""
+    return _shared_features(events, targets, popularity, config), _repeat_features(targets, config)
+
+
+def _shared_features(
+    events: TrainingEvents, targets: Targets, popularity: Popularity, config: RepeatConfig
 ) -> Features:
-    """The popular term, and then the user's own decayed counts for each half-life."""
-    histories = _target_histories(events.by_user, targets)
+    """
+    The target's popularity at its cutoff, and a count that is flat for the leading items.
+
+    The second is in no score. It explains the targets of the long tail, for which the personal
+    terms would otherwise get the credit.
+    """
+    votes = events.item_votes(targets.items, targets.cutoffs)
+    horizon = np.searchsorted(HORIZON_EDGES[1:], LAG)
+    blend = bin_decays(half_lives(config.half_life)) @ popularity.weights[horizon]
+    popular = votes @ blend / np.maximum(events.all_votes(targets.cutoffs) @ blend, NEGLIGIBLE)
+
+    sizes = np.diff(events.by_item.starts)
+    level = max(np.sort(sizes)[-_TAIL_RANK:][0], 1)
+    seen = votes.sum(axis=1)
+    tail = seen / (seen + level) / max(np.sum(sizes / (sizes + level)), NEGLIGIBLE)
+    return Features(hits=np.column_stack([popular, tail]), totals=np.ones((len(seen), _N_SHARED)))
+
+
+def _repeat_features(targets: Targets, config: RepeatConfig) -> Features:
+    """The user's own decayed counts, for each half-life."""
+    histories = targets.histories
     totals = sum_by_age(
         histories.times,
         running_total(histories.strengths),
         starts=histories.starts,
         ends=histories.ends,
-        moments=targets.times,
+        moments=histories.query_times,
     )
-    bounds, repeats = _find_repeats(histories, frozen(targets.items, np.int32))
+    bounds, repeats = _find_repeats(histories, targets.items)
     hits = sum_by_age(
         histories.times[repeats],
         running_total(histories.strengths[repeats]),
         starts=bounds[:-1],
         ends=bounds[1:],
-        moments=targets.times,
+        moments=histories.query_times,
     )
     decays = bin_decays(half_lives(config.repeat_half_life))
-    with single_blas():
-        return Features(
-            hits=np.column_stack([popularity, hits @ decays]),
-            totals=np.column_stack([np.ones(len(totals)), totals @ decays]),
-        )
-
-
-@kernel
-def _find_ends(by_user: ByUser, users: Codes, times: Longs, ends: Longs) -> None:
-    for target in range(len(users)):
-        start = by_user.starts[users[target]]
-        end = by_user.starts[users[target] + 1]
-        ends[target] = first_from(by_user.times, start, end, times[target])
+    return Features(hits=hits @ decays, totals=totals @ decays)
 
 
 @kernel
 def _find_repeats(histories: Histories, items: Codes) -> tuple[Longs, Codes]:
-    """The events of each history that have its target's item, and where each target's begin."""
+    """History ``n`` has ``items[n]`` at the events ``repeats[bounds[n] : bounds[n + 1]]``."""
     bounds = np.zeros(len(items) + 1, np.int64)
     for target in range(len(items)):
+        history = histories.items[histories.starts[target] : histories.ends[target]]
         count = 0
-        for item in histories.items[histories.starts[target] : histories.ends[target]]:
-            count += item == items[target]
+        for event in range(len(history)):
+            count += history[event] == items[target]
         bounds[target + 1] = bounds[target] + count
 
     repeats = np.empty(bounds[-1], np.int32)

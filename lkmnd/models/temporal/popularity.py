@@ -1,4 +1,10 @@
-"""The part of a score that is the same for every user: decayed and seasonal counts."""
+"""
+The part of a score that is the same for every user: decayed and seasonal counts.
+
+Its weights are fitted at many cutoffs in the window, to what followed each. Only the leading items
+of a cutoff take part. They are the ones that get listed, and the long tail, which has most of the
+events, would ask for a slower decay than suits them.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +12,7 @@ import numpy as np
 
 from lkmnd.data.log import DAY, SECOND
 from lkmnd.kernels import Floats, Longs, frozen, kernel
-from lkmnd.kernels.threads import run_parts, run_ranges, single_blas, weighted_cuts
+from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TrendingConfig
 from lkmnd.models.temporal.decay import (
     NEGLIGIBLE,
@@ -14,126 +20,114 @@ from lkmnd.models.temporal.decay import (
     bin_decays,
     days_between,
     half_lives,
-    sum_by_age,
+    shifted,
 )
-from lkmnd.models.temporal.events import ByItem, TrainingEvents, running_total
-from lkmnd.models.temporal.fitting import Features, Targets, fit_weights, replay_cutoffs
+from lkmnd.models.temporal.events import ByItem, TrainingEvents
+from lkmnd.models.temporal.fitting import WEAK_PRIOR, Features, fit_weights
+from lkmnd.models.temporal.leaders import find_leaders
 
-HORIZONS = np.array([0.25, 2.0, 16.0, 128.0])
+HORIZON_EDGES = np.array([0, 1.0, 8.0, 32.0, 256.0])
 """Days since training. The longer ago it was, the less the last hours before it have to say."""
-USUAL_HORIZON = 1
-"""The position of the horizon that the personal terms are fitted for."""
+_N_HORIZONS = len(HORIZON_EDGES) - 1
 
 _YEAR = 365.25
 _SEASON_YEARS = 3
 """How many earlier years the seasonal term looks at."""
-_SEASON_DAYS = 10.0
-"""How far from the same date an event of those years may be."""
+_SEASON_DAYS = 7.0
+"""How far outside the same dates an event of those years may be."""
 _SEASON_CONFIDENCE = 0.02
-"""As a share of the targets. A season that has yet to begin has left no evidence of itself."""
+"""As a share of the events. A season that has yet to begin has left no evidence of itself."""
 _TIE_BREAK = 1e-15
 """The weight of a slow decay that orders the items whose events have all decayed to nothing."""
 
 
 class Popularity(NamedTuple):
-    """What :func:`fit_popularity` finds."""
+    """What :func:`fit_popularity` finds. Both have a row for each horizon."""
 
+    weights: Doubles
+    """A column for each half-life."""
     shares: Floats
-    """Each item's expected share of events: a row for each horizon, a column for each item."""
-    replayed: Doubles
-    """For each target, its item's share as it was at the target's cutoff."""
+    """Each item's expected share of the events."""
 
 
-def nearest_horizons(end: int, times: Longs) -> Longs:
+def horizons_of(end: int, times: Longs) -> Longs:
     """The row of ``shares`` for a query at each time, if training ended at ``end``."""
     days = (times.astype(np.float64) - end) / DAY
-    return frozen(np.searchsorted(np.sqrt(HORIZONS[:-1] * HORIZONS[1:]), days), np.int64)
+    return np.searchsorted(HORIZON_EDGES[1:-1], days)
 
 
-def fit_popularity(events: TrainingEvents, targets: Targets, config: TrendingConfig) -> Popularity:
+def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity:
     """Fit the weights of the half-lives and the season for each horizon, and count with them."""
     ladder = half_lives(config.half_life)
-    counter = _Counter(events, targets)
-    decays = bin_decays(ladder)
-    latest = counter.all_items(np.array([events.end + SECOND]))[0] @ decays
-    past_seasons = counter.features(targets.times, edges=_season_edges())
+    scores = np.zeros((_N_HORIZONS, events.n_items))
+    if config.seasonal:
+        for horizon in range(_N_HORIZONS):
+            scores[horizon] = _seasonal_votes(events, _season_edges(horizon))
+    weights = _fit_blends(events, bin_decays(ladder), season_sizes=scores.sum(axis=1))
+    scores *= weights[:, -1:]
 
-    def fit_horizon(number: int) -> tuple[Doubles, Doubles, Doubles]:
-        by_age = counter.features(replay_cutoffs(events, targets, HORIZONS[number]))
-        season = _seasonal_counts(events, HORIZONS[number]) * config.seasonal
-        features = Features(
-            *(
-                np.column_stack([aged @ decays, seasons[:, ::2].sum(axis=1) * config.seasonal])
-                for aged, seasons in zip(by_age, past_seasons, strict=True)
-            )
-        )
-        weights = _fit_blend(features, targets, latest=np.append(latest, season.sum()))
-        replayed = features.hits @ weights / np.maximum(features.totals @ weights, NEGLIGIBLE)
-        return weights[:-1], weights[-1] * season, replayed
-
-    with single_blas():
-        weights, seasons, replayed = zip(*run_parts(fit_horizon, len(HORIZONS)), strict=True)
-    counts = np.array(seasons)
     by_item = events.by_item
-    blends = frozen(weights, np.float64)
-    run_ranges(
-        lambda first, last: _add_decayed_counts(
-            by_item, first, last, events.end, ladder[0], blends, counts
-        ),
-        weighted_cuts(by_item.starts, 100_000),
-    )
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), NEGLIGIBLE)
-    return Popularity(shares=frozen(shares, np.float32), replayed=replayed[USUAL_HORIZON])
+    blends = frozen(weights[:, :-1], np.float64)
+
+    def add_counts(first: int, last: int) -> None:
+        _add_decayed_counts(by_item, first, last, events.end, ladder[0], blends, scores)
+
+    run_ranges(add_counts, weighted_cuts(by_item.starts, 100_000))
+    scores /= np.maximum(scores.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return Popularity(weights=blends, shares=frozen(scores, np.float32))
 
 
-class _Counter:
-    """Counts votes by age, as they stood at moments in the past."""
+def _fit_blends(events: TrainingEvents, decays: Doubles, *, season_sizes: Doubles) -> Doubles:
+    """For each horizon (row), the weight of each half-life and, last, of the season."""
+    newest, oldest = _season_edges(horizon=1)[:2]
+    leaders = find_leaders(events, season=(newest, oldest))
+    decayed = events.item_votes(leaders.items, leaders.cutoffs) @ decays
+    decayed_totals = leaders.totals(decayed)
+    latest_totals = events.all_votes(np.array([events.end + SECOND]))[0] @ decays
 
-    def __init__(self, events: TrainingEvents, targets: Targets) -> None:
-        self._events = events
-        self._targets = targets
-        self._running = running_total(events.votes)
-        self._running_by_item = running_total(events.by_item.votes)
+    # The votes that followed in each horizon, which are those before its far edge by age.
+    far_edge = HORIZON_EDGES[-1]
+    ages = far_edge - HORIZON_EDGES[::-1]
+    followed = events.item_votes(leaders.items, shifted(leaders.cutoffs, far_edge), ages)[:, ::-1]
 
-    def all_items(self, moments: Longs, **bins: Doubles) -> Doubles:
-        starts = np.zeros(len(moments), np.int64)
-        ends = starts + len(self._events)
-        return sum_by_age(
-            self._events.times, self._running, starts=starts, ends=ends, moments=moments, **bins
+    blends = np.empty((_N_HORIZONS, decays.shape[1] + 1))
+    guessed_shares = np.ones(blends.shape[1])
+    for horizon, width in enumerate(np.diff(HORIZON_EDGES)):
+        seasonal = np.zeros((len(decayed), 1))
+        if season_sizes[horizon] > 0:
+            by_age = events.item_votes(leaders.items, leaders.cutoffs, _season_edges(horizon))
+            seasonal = by_age[:, ::2].sum(axis=1, keepdims=True)
+        features = Features(
+            hits=np.hstack([decayed, seasonal]),
+            totals=np.hstack([decayed_totals, leaders.totals(seasonal)]),
         )
+        sizes = np.append(latest_totals, season_sizes[horizon])
+        sizes = np.maximum(sizes, features.totals.sum(axis=0) / max(len(decayed), 1)).clip(min=1)
 
-    def features(self, moments: Longs, **bins: Doubles) -> Features:
-        by_item = self._events.by_item
-        hits = sum_by_age(
-            by_item.times,
-            self._running_by_item,
-            starts=by_item.starts[self._targets.items],
-            ends=by_item.starts[self._targets.items + 1],
-            moments=moments,
-            **bins,
-        )
-        return Features(hits=hits, totals=self.all_items(moments, **bins))
+        # An event that follows several cutoffs is shared among them.
+        counts = followed[:, horizon] * np.minimum(leaders.spacings / width, 1)
+        confidence = np.full(len(sizes), WEAK_PRIOR)
+        confidence[-1] += _SEASON_CONFIDENCE * counts.sum()
+        guess = guessed_shares / sizes
+        blends[horizon] = fit_weights(features, counts, guess=guess, confidence=confidence)
 
-
-def _fit_blend(features: Features, targets: Targets, *, latest: Doubles) -> Doubles:
-    """The weights of the half-lives and, last, the season. At first each has an equal share."""
-    usual = features.totals.sum(axis=0) / max(len(features.totals), 1)
-    confidence = np.full(len(latest), 0.2)
-    confidence[-1] += _SEASON_CONFIDENCE * targets.importance.sum()
-    guess = 1 / np.maximum(np.maximum(usual, latest), 1e-6)
-    return fit_weights(features, targets.importance, guess=guess, confidence=confidence)
+        # A window may be too short to show the next horizon, so this one is the guess for it.
+        shares = blends[horizon] * sizes
+        guessed_shares[:-1] = 0.1 + 0.9 * shares[:-1] / shares.mean()
+    return blends
 
 
-def _season_edges() -> Doubles:
-    """Bins of age, of which every other one is the same season of an earlier year."""
+def _season_edges(horizon: int) -> Doubles:
+    """Bins of age, of which every other one holds the horizon's dates in an earlier year."""
     years = _YEAR * np.arange(1, _SEASON_YEARS + 1)
-    return np.column_stack([years - _SEASON_DAYS, years + _SEASON_DAYS]).ravel()
+    newest = years - HORIZON_EDGES[horizon + 1] - _SEASON_DAYS
+    oldest = years - HORIZON_EDGES[horizon] + _SEASON_DAYS
+    return np.column_stack([newest, oldest]).ravel()
 
 
-def _seasonal_counts(events: TrainingEvents, horizon: float) -> Doubles:
-    """Each item's votes in the season that it will be ``horizon`` days after training."""
-    moments = events.end + (horizon - _season_edges()) * DAY
-    bounds = np.searchsorted(events.times, np.maximum(moments, -9e18).astype(np.int64))
+def _seasonal_votes(events: TrainingEvents, edges: Doubles) -> Doubles:
+    """Each item's votes in every other bin of age, at the window's end."""
+    bounds = np.searchsorted(events.times, shifted(events.end, -edges))
     counts = np.zeros(events.n_items)
     for last, first in bounds.reshape(-1, 2):
         counts += np.bincount(events.items[first:last], events.votes[first:last], events.n_items)

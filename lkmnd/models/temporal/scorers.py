@@ -13,7 +13,7 @@ from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys
-from lkmnd.kernels.threads import run_ranges, weighted_cuts
+from lkmnd.kernels.threads import run_ranges, single_blas, weighted_cuts
 from lkmnd.models.registry import RANKING
 from lkmnd.models.scoring.base import ArrayScorer, Block
 from lkmnd.models.scoring.inputs import NO_TIME, UNKNOWN, listed_times, numbers_in
@@ -23,12 +23,10 @@ from lkmnd.models.temporal.events import (
     ByUser,
     TrainingEvents,
     event_strengths,
-    training_events,
-    typical_weight,
 )
-from lkmnd.models.temporal.fitting import Targets, sample_targets
 from lkmnd.models.temporal.histories import (
     DAY_HALF_LIVES,
+    NOTHING,
     Histories,
     query_events,
     room_for_history,
@@ -36,10 +34,8 @@ from lkmnd.models.temporal.histories import (
 )
 from lkmnd.models.temporal.neighbours import Neighbours
 from lkmnd.models.temporal.personal import fit_pairs, fit_repeats
-from lkmnd.models.temporal.popularity import fit_popularity, nearest_horizons
+from lkmnd.models.temporal.popularity import Popularity, fit_popularity, horizons_of
 from lkmnd.models.temporal.scoring import Terms, add_to_pairs, add_to_rows
-
-_NOTHING = frozen([], np.float32)
 
 
 class TrendingScorer(ArrayScorer):
@@ -82,31 +78,31 @@ class TrendingScorer(ArrayScorer):
                 "timestamp column"
             )
         window = _numbered_in_time_order(window)
-        self.typical_weight = typical_weight(window.weights)
-        events = training_events(window, self.config, self.typical_weight)
-        targets = sample_targets(events)
-        popularity = fit_popularity(events, targets, self.config)
+        events = TrainingEvents(window, self.config)
+        with single_blas():
+            popularity = fit_popularity(events, self.config)
+            self._fit_personal(events, popularity)
         self.end = events.end
+        self.typical_weight = events.typical_weight
         self.shares = popularity.shares
-        self._fit_personal(events, targets, popularity.replayed)
         self.users = Vocabulary(window.users.ids, "user", reorder=False)
         self.items = Vocabulary(window.items.ids, "item", reorder=False)
 
     def score_grid(self, queries: Queries, items: Entities) -> Block:
         self._require_training()
         shares = self._shares_of(slice(None), numbers_in(self.items, items.ids))
-        horizons = nearest_horizons(self.end, queries.query_times)
+        horizons = horizons_of(self.end, queries.query_times)
 
         def block(first: int, last: int) -> Floats:
             return shares.take(horizons[first:last], axis=0)
 
         return block
 
-    def _fit_personal(self, events: TrainingEvents, targets: Targets, popular: Doubles) -> None:
-        """Learn the terms that depend on a query's history, given each target's popularity."""
+    def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
+        """Learn the terms that depend on a query's history."""
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
-        return self._shares_of(nearest_horizons(self.end, self._times_of(pairs)), items)
+        return self._shares_of(horizons_of(self.end, self._times_of(pairs)), items)
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         ids = listed.ids(format="arrow").dictionary_encode()
@@ -191,9 +187,9 @@ class RepeatScorer(TrendingScorer):
 
         return block
 
-    def _fit_personal(self, events: TrainingEvents, targets: Targets, popular: Doubles) -> None:
+    def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
         self.histories = events.by_user
-        self.repeat_weights = fit_repeats(events, targets, popular, self.config)
+        self.repeat_weights = fit_repeats(events, popularity, self.config)
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
         scores = super()._score_batch(users, items, pairs)
@@ -237,7 +233,7 @@ class RepeatScorer(TrendingScorer):
                 items=frozen(self.histories.items, np.int32),
                 times=frozen(self.histories.times, np.int64),
                 strengths=frozen(self.histories.strengths, np.float32),
-                ratings=_NOTHING,
+                ratings=NOTHING,
                 least_rating=np.nan,
             )
         rule = self.config.positives
@@ -249,8 +245,8 @@ class RepeatScorer(TrendingScorer):
             ends=queries.ends,
             items=frozen(events.item_codes, np.int32),
             times=frozen(events.times, np.int64),
-            strengths=_NOTHING if strengths is None else strengths,
-            ratings=frozen(events.ratings, np.float32) if is_rated else _NOTHING,
+            strengths=NOTHING if strengths is None else strengths,
+            ratings=frozen(events.ratings, np.float32) if is_rated else NOTHING,
             least_rating=np.nan if isinstance(rule, str) else float(rule),
         )
 
@@ -278,7 +274,7 @@ class RepeatScorer(TrendingScorer):
 
     def _pair_term(self) -> tuple[Doubles, Neighbours]:
         """The weights of a history's events and the items' neighbours, of which there are none."""
-        nobody = Neighbours(np.zeros(1, np.int64), np.zeros(0, np.int32), _NOTHING)
+        nobody = Neighbours(np.zeros(1, np.int64), np.zeros(0, np.int32), NOTHING)
         return np.zeros((0, len(DAY_HALF_LIVES))), nobody
 
 
@@ -308,8 +304,8 @@ class TimeKNNScorer(RepeatScorer):
     """The weight of a history's event, by half-life in steps (row) and in days (column)."""
     neighbours: Neighbours
 
-    def _fit_personal(self, events: TrainingEvents, targets: Targets, popular: Doubles) -> None:
-        personal = fit_pairs(events, targets, popular, self.config)
+    def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
+        personal = fit_pairs(events, popularity, self.config)
         self.histories = events.by_user
         self.repeat_weights = personal.repeat_weights
         self.recency_weights = personal.recency_weights

@@ -1,0 +1,87 @@
+"""The newest events of a window, replayed as queries in order to fit the personal terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lkmnd.data.log import DAY
+from lkmnd.kernels import Codes, Longs, frozen, kernel
+from lkmnd.models.temporal.decay import Doubles, first_from
+from lkmnd.models.temporal.events import ByUser, TrainingEvents
+from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, Histories
+
+LAG = 2.0
+"""How many days before a target its model was trained, on average."""
+
+_NEWEST = 3000
+"""The sample's density halves over this many of the newest events, and goes on falling."""
+_DENSITY = 2000
+"""How many targets there are for each factor of *e* that it falls by."""
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Targets(NamedTuple):
+    """The events that are replayed, newest first."""
+
+    items: Codes
+    counts: Doubles
+    """How often each was drawn."""
+    histories: Histories
+    """Its user's events strictly before it."""
+    cutoffs: Longs
+    """When its model was trained."""
+
+
+def sample_targets(events: TrainingEvents) -> Targets:
+    """
+    Events from the newer half of the window, of users who had one before.
+
+    They are counted back from its end, so a longer window replays the same ones, and a few more.
+    An event of a busy user is drawn less often, since accuracy is a mean over users.
+    """
+    newer_half = events.places[: len(events) // 2 : -1]
+    running = np.cumsum(events.activity[newer_half] ** -0.5, dtype=np.float64)
+    n_draws = int(_DENSITY * np.log1p(running.max(initial=0) / _NEWEST))
+    draws = _NEWEST * np.expm1(np.arange(n_draws) / _DENSITY)
+    steps_back, counts = np.unique(np.searchsorted(running, draws), return_counts=True)
+    rows = len(events) - 1 - steps_back
+
+    by_user = events.by_user
+    users = frozen(events.users[rows], np.int32)
+    ends = np.empty(len(rows), np.int64)
+    _find_history_ends(by_user, users, frozen(events.times[rows], np.int64), ends)
+    starts = np.maximum(by_user.starts[users], ends - MAX_EVENTS)
+
+    kept = np.flatnonzero(ends > starts)
+    histories = Histories(
+        query_times=frozen(events.times[rows[kept]], np.int64),
+        starts=frozen(starts[kept], np.int64),
+        ends=frozen(ends[kept], np.int64),
+        items=by_user.items,
+        times=by_user.times,
+        strengths=by_user.strengths,
+        ratings=NOTHING,
+        least_rating=np.nan,
+    )
+    return Targets(
+        items=frozen(events.items[rows[kept]], np.int32),
+        counts=counts[kept].astype(np.float64),
+        histories=histories,
+        cutoffs=_cutoffs(events, histories.query_times, steps_back[kept]),
+    )
+
+
+def _cutoffs(events: TrainingEvents, times: Longs, steps_back: Longs) -> Longs:
+    """In a window too short for the lag, half of the time before a target is still trained on."""
+    spread = 0.5 + steps_back * _GOLDEN_RATIO % 1
+    available = times.astype(np.float64) - events.times[:1]
+    lags = spread * np.minimum(LAG * DAY, available / 3)
+    return frozen(times - lags.astype(np.int64), np.int64)
+
+
+@kernel
+def _find_history_ends(by_user: ByUser, users: Codes, times: Longs, ends: Longs) -> None:
+    for target in range(len(users)):
+        start = by_user.starts[users[target]]
+        end = by_user.starts[users[target] + 1]
+        ends[target] = first_from(by_user.times, start, end, times[target])
