@@ -144,14 +144,22 @@ def _with_positives(model: Model, asked: str | None, *, has_ratings: bool) -> tu
     A model that has a ``positives`` setting chooses among all events itself, as far as it can. One
     that learns from low ratings too gets them by default.
     """
-    prototype = model.fresh()
-    parts = [part for part in components_of(prototype).values() if isinstance(part, ArrayScorer)]
-    configs = [part.config for part in parts if hasattr(part.config, "positives")]
-    if not configs:
+    own = _positives_configs(model.prototype)
+    if not own:
+        parts = components_of(model.prototype).values()
         weighs_ratings = any(getattr(part, "weighs_ratings", False) for part in parts)
         return model, asked or default_rule(has_ratings=has_ratings and not weighs_ratings)
-    if asked is None or any("positives" in config.model_fields_set for config in configs):
+    if asked is None or any("positives" in config.model_fields_set for config in own):
         return model, EVERY_ROW
-    for config in configs:
-        config.positives = asked if asked in NAMED_RULES else EVERY_ROW
-    return replace(model, prototype=prototype), EVERY_ROW if asked in NAMED_RULES else asked
+
+    is_named = asked in NAMED_RULES
+    prototype = model.fresh()
+    for config in _positives_configs(prototype):
+        config.positives = asked if is_named else EVERY_ROW
+    return replace(model, prototype=prototype), EVERY_ROW if is_named else asked
+
+
+def _positives_configs(model: Any) -> list[Any]:
+    """The configurations of those of a model's components that have a ``positives`` setting."""
+    ours = [part for part in components_of(model).values() if isinstance(part, ArrayScorer)]
+    return [part.config for part in ours if hasattr(part.config, "positives")]

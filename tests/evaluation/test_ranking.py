@@ -168,8 +168,7 @@ def test_the_fast_route_ranks_as_a_pipeline_does(frame, name):
         study(log, m, task="topn", folds=1, history="3").user_metrics for m in (name, pipeline)
     )
     columns = ["NDCG@10", "RBP", "OnePlusRandomMRR", "n_fallback"]
-    if name not in ("plsa", "lda"):  # whose many ties rounding splits in another way
-        np.testing.assert_allclose(direct[columns], piped[columns], atol=2e-3)
+    np.testing.assert_allclose(direct[columns], piped[columns], atol=2e-3)
     assert np.isclose(direct[columns], piped[columns]).all(axis=1).mean() > 0.6
     np.testing.assert_allclose(direct[columns].mean(), piped[columns].mean(), atol=0.01)
 

@@ -61,7 +61,7 @@ def test_a_spy_sees_no_test_rating_and_nothing_outside_its_window(frame, piped):
         assert sorted(query.user_id for query, _ in calls) == sorted(set(test.user_id))
         for query, items in calls:
             asked = items.to_df()
-            assert set(asked) == {"item_id", "item_num", "timestamp", "title"}
+            assert set(asked) - {"item_num"} == {"item_id", "timestamp", "title"}
             assert set(asked.item_id) == set(test.item_id[test.user_id == query.user_id])
             history = set() if query.history_items is None else set(query.history_items.ids())
             assert history == set(window.item_id[window.user_id == query.user_id])

@@ -98,25 +98,24 @@ class ComponentAdapter(ModelAdapter):
                 return self.model(query=query, items=items)
             return self.model(items=items)
 
-        return scores_of(items, minding_unknown_items(call, query, items))
+        return scores_of(items, self._minding_unknown_items(call, query, items))
 
+    def _minding_unknown_items[T](
+        self, call: Callable[[EventQuery, ItemList], T], query: EventQuery, items: ItemList
+    ) -> T:
+        """
+        Call the model. If it cannot number some item, call it with those that it was trained on.
 
-def minding_unknown_items[T](
-    call: Callable[[EventQuery, ItemList], T], query: EventQuery, items: ItemList
-) -> T:
-    """
-    Call a model. If it cannot look some item up, call it with only those that it was trained on.
-
-    LensKit's standard pipeline offers no others, so a component need not expect any.
-    """
-    try:
-        return call(query, items)
-    except KeyError:
-        known_query = without_unknown_items(query)
-        known = known_items(items)
-        if known is items and known_query.event_items is query.event_items:
-            raise
-        return call(known_query, known)
+        LensKit's standard pipeline offers no others, so a component need not expect any.
+        """
+        try:
+            return call(query, items)
+        except (KeyError, RuntimeError):  # what ItemList.numbers() raises
+            known_query = without_unknown_items(query, self._vocabulary)
+            known = known_items(items, self._vocabulary)
+            if known is items and known_query.event_items is query.event_items:
+                raise
+            return call(known_query, known)
 
 
 def _batches(queries: Queries, n_scores: int) -> list[Longs]:

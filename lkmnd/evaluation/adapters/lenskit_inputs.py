@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from lenskit.data import ItemList, Vocabulary
 from numpy.typing import NDArray
 
@@ -21,7 +22,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class ItemLists:
-    """Makes lists of some items, numbered by the training data as in LensKit's own pipelines."""
+    """
+    Makes lists of some items.
+
+    A list is numbered by the training data, as in LensKit's own pipelines, if that has all of it.
+    """
 
     def __init__(self, items: Entities, vocabulary: Vocabulary) -> None:
         self.items = items
@@ -39,12 +44,11 @@ class ItemLists:
 
     def with_fields(self, codes: NDArray[np.integer], fields: dict[str, Any]) -> ItemList:
         """Some of the items, with these fields alone."""
-        return ItemList(
-            item_ids=self.items.ids.take(codes),
-            item_nums=self._numbers[codes],
-            vocabulary=self._vocabulary,
-            **{name: values for name, values in fields.items() if name not in _LIST_ARGUMENTS},
-        )
+        fields = {name: values for name, values in fields.items() if name not in _LIST_ARGUMENTS}
+        numbers = self._numbers[codes]
+        if numbers.min(initial=0) >= 0:
+            fields |= {"item_nums": numbers, "vocabulary": self._vocabulary}
+        return ItemList(item_ids=self.items.ids.take(codes), **fields)
 
 
 def lenskit_queries(queries: Queries, lists: ItemLists) -> Iterator[EventQuery]:
@@ -81,22 +85,31 @@ def lenskit_queries(queries: Queries, lists: ItemLists) -> Iterator[EventQuery]:
         )
 
 
-def without_unknown_items(query: EventQuery) -> EventQuery:
+def without_unknown_items(query: EventQuery, vocabulary: Vocabulary) -> EventQuery:
     """A query whose lists have only the items of the training data."""
+
+    def known(items: ItemList | None) -> ItemList | None:
+        return None if items is None else known_items(items, vocabulary)
+
     return replace(
         query,
-        history_items=known_items(query.history_items),
-        session_items=known_items(query.session_items),
-        event_items=known_items(query.event_items),
+        history_items=known(query.history_items),
+        session_items=known(query.session_items),
+        event_items=known(query.event_items),
     )
 
 
-def known_items[L: (ItemList, ItemList | None)](items: L) -> L:
-    """Those of a list's items that the training data has."""
-    if items is None or not len(items):
+def known_items(items: ItemList, vocabulary: Vocabulary) -> ItemList:
+    """Those of a list's items that the training data has, numbered by it."""
+    if items.vocabulary is vocabulary:
         return items
-    is_known = items.numbers(missing="negative") >= 0
-    return items if is_known.all() else items[is_known]
+    numbers = items.numbers(vocabulary=vocabulary, missing="negative")
+    is_known = numbers >= 0
+    if not is_known.any():
+        return ItemList(item_nums=numbers[is_known], vocabulary=vocabulary)
+    rows = items.to_arrow(ids=True, numbers=False).filter(is_known)
+    rows = rows.append_column("item_num", pa.array(numbers[is_known]))
+    return ItemList.from_arrow(rows, vocabulary=vocabulary)
 
 
 def _fields(events: Window) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from lenskit.pipeline.components import fallback_on_none
 from lkmnd.data.entities import Entities
 from lkmnd.data.queries import EventQuery
 from lkmnd.evaluation.adapters.base import Predictions, Ranker, RankingRequest
-from lkmnd.evaluation.adapters.components import ComponentAdapter, minding_unknown_items
+from lkmnd.evaluation.adapters.components import ComponentAdapter
 from lkmnd.evaluation.tasks import PREDICTING, RANKING
 from lkmnd.kernels import Floats
 from lkmnd.models.scoring.inputs import scores_of
@@ -30,7 +30,7 @@ class PipelineAdapter(ComponentAdapter):
         def run(query: EventQuery, items: ItemList) -> Any:
             return self.model.run_all(PREDICTING.node, query=query, items=items)
 
-        state = minding_unknown_items(run, query, items)
+        state = self._minding_unknown_items(run, query, items)
         scores = scores_of(items, state[PREDICTING.node])
         if "fallback-predictor" in state and "scorer" in state:
             return Predictions(scores, np.isnan(scores_of(items, state["scorer"])))
@@ -63,7 +63,7 @@ class PipelineAdapter(ComponentAdapter):
         def run(query: EventQuery, items: ItemList) -> Any:
             return self.model.run(node, query=query, items=items, n=length)
 
-        return minding_unknown_items(run, query, items)
+        return self._minding_unknown_items(run, query, items)
 
     def _own_selector(self) -> Node[Any] | None:
         """What chooses the candidates if none are given, unless it is the standard selector."""
