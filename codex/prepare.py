@@ -18,10 +18,11 @@ import lkmnd
 from lkmnd.api.splits import write_split
 from lkmnd.cli.options import quieten_lenskit
 from lkmnd.data.demo import demo_log
+from lkmnd.splitting.policies import POLICIES
 
 FILES = Path(__file__).parents[1] / "configs" / "studies"
 PAPER_DESIGN = {"segments": 11, "folds": 4, "history": "1..7,all"}
-POLICIES = ["recent", "random", "per-user", "active-users"]
+DELETING = [name for name, policy in POLICIES.items() if policy.justifies_deleting]
 RATING_STUDIES = {
     "history": {"config": FILES / "larson-5.1.toml"},
     "factors": {"config": FILES / "larson-5.1-factors.toml"},
@@ -61,7 +62,7 @@ def main(results, data):
         rated = log.ratings is not None
         describe(log, folder / "data")
         write_split(log, lkmnd.find_cutoffs(log), folder / "cutoffs")
-        policies = {"models": "bmf" if rated else "bpr", "policy": POLICIES, "repeats": 2}
+        policies = {"models": "bmf" if rated else "bpr", "policy": DELETING, "repeats": 2}
         studies = RANKING_STUDIES | {"policies": policies | PAPER_DESIGN}
         if rated:
             studies = RATING_STUDIES | studies

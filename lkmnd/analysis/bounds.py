@@ -26,8 +26,10 @@ MIN_FOLDS = 3
 TREND_FOLDS = 10
 """From this many folds on, their trend stands in for the newest one."""
 
-_TAIL_GUARD = 5
+_USER_GUARD = 5
 """The risk of the bound over users is divided by this, since their errors are far from normal."""
+_FOLD_GUARD = 2
+"""The same for the bound over folds, whose losses are skewed by the odd bad month."""
 _LOPSIDED = log(10)
 """Past this log ratio the smaller total counts as a tenth of the larger, however unsure it is."""
 _TINY = 1e-6
@@ -70,11 +72,11 @@ class Comparison:
 
     def user_margin(self, risk: float) -> Values:
         """How far other users might move the gap."""
-        return t_quantile(self.user_freedom, risk / _TAIL_GUARD) * self.user_error
+        return _t_quantile(self.user_freedom, risk / _USER_GUARD) * self.user_error
 
     def fold_margin(self, risk: float) -> Values:
         """How far other test periods might move the gap."""
-        return t_quantile(np.maximum(self.n_folds - 1, 1), risk) * self.fold_error
+        return fold_quantile(self.n_folds, risk) * self.fold_error
 
     def bounds(self, risk: float) -> tuple[Values, Values]:
         """The lower and the upper bound of the loss, each of which is wrong with this risk."""
@@ -124,7 +126,7 @@ class Pooled:
         rests = self._user_weights.sum(axis=1, keepdims=True) - self._user_weights
         shifts = residuals / np.where(rests > 0, rests, np.nan)
         error = np.sqrt(shifts.var(axis=1) * (self.n_users - 1))
-        margin = t_quantile(self.effective_users - 1, (1 - confidence) / 2) * error
+        margin = _t_quantile(self.effective_users - 1, (1 - confidence) / 2) * error
         margin[np.isnan(margin)] = np.inf
         low = np.maximum(self.means - margin, np.where(self.means >= 0, 0, -np.inf))
         value = self.metric.value
@@ -220,7 +222,12 @@ def to_gap(metric: Metric, loss: float) -> float:
     return metric.sign * log(1 + metric.sign * loss)
 
 
-def t_quantile(freedom: Any, risk: float) -> Values:
+def fold_quantile(n_folds: Values, risk: float) -> Values:
+    """How many standard errors the bound over so many folds allows."""
+    return _t_quantile(np.maximum(n_folds - 1, 1), risk / _FOLD_GUARD)
+
+
+def _t_quantile(freedom: Any, risk: float) -> Values:
     """The value that Student's t exceeds with some risk."""
     return np.where(freedom > 0.1, -stdtrit(freedom, risk), np.inf)
 

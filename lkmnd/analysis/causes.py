@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lkmnd.analysis.panel import DECIDING
 from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.tables import MODEL
+from lkmnd.splitting.policies import ActiveUsers, Random, Recent
 
 _COLUMNS = [*MODEL, "population", "history", "loss", "volume", "departed", "recency", "cause"]
 
@@ -26,14 +28,14 @@ def causes(curves: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rows(curves: pd.DataFrame, verdicts: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    verdicts = verdicts.query("policy == 'recent' and population in ('all', 'returning')")
+    verdicts = verdicts[(verdicts["policy"] == Recent.name) & verdicts["population"].isin(DECIDING)]
     for verdict in verdicts.to_dict("records"):
         key = pd.Series({name: verdict[name] for name in [*MODEL, "population", "metric"]})
         rows = curves[curves[key.index].eq(key).all(axis=1)]
         by_policy = {policy: curve.set_index("history") for policy, curve in rows.groupby("policy")}
-        if "random" not in by_policy:
+        if Random.name not in by_policy:
             continue
-        recent = by_policy["recent"]
+        recent = by_policy[Recent.name]
         reference = recent["value"].iloc[-1]
         shorter = recent.index[recent["data_share"] < 1]
         if shorter.empty or not reference > 0:
@@ -49,12 +51,12 @@ def _rows(curves: pd.DataFrame, verdicts: pd.DataFrame) -> Iterator[dict[str, An
 
 
 def _parts(by_policy: dict[str, pd.DataFrame], length: str) -> dict[str, float]:
-    random = by_policy["random"]
-    loss = by_policy["recent"]["loss"][length]
+    random = by_policy[Random.name]
+    loss = by_policy[Recent.name]["loss"][length]
     volume = random["loss"][length]
     departed = nan
-    if "active-users" in by_policy:
-        active = by_policy["active-users"].loc[length]
+    if ActiveUsers.name in by_policy:
+        active = by_policy[ActiveUsers.name].loc[length]
         as_many_random = np.interp(
             np.log(active["train_ratings"]), np.log(random["train_ratings"]), random["loss"]
         )

@@ -5,7 +5,7 @@ from math import isfinite, isnan
 
 import numpy as np
 
-from lkmnd.analysis.bounds import MIN_USERS, TREND_FOLDS, t_quantile, to_gap
+from lkmnd.analysis.bounds import MIN_USERS, TREND_FOLDS, fold_quantile, to_gap
 from lkmnd.analysis.costs import Cost
 from lkmnd.analysis.wording import cost_phrase, in_words, people, percent, round_up
 from lkmnd.results.criteria import Criteria
@@ -81,7 +81,7 @@ def _folds_needed(cost: Cost, tolerance: float) -> float:
     if not np.any(comparison.fold_margin(cost.risk) > room):
         return 0.0
     deviation = np.nanmax(comparison.fold_error * np.sqrt(comparison.n_folds) / room)
-    margins = t_quantile(_FOLD_COUNTS - 1, cost.risk) * deviation / np.sqrt(_FOLD_COUNTS)
+    margins = fold_quantile(_FOLD_COUNTS, cost.risk) * deviation / np.sqrt(_FOLD_COUNTS)
     return float(_FOLD_COUNTS[margins <= 1].min(initial=np.inf))
 
 

@@ -9,10 +9,11 @@ import pandas as pd
 
 from lkmnd.analysis.bounds import Pooled
 from lkmnd.analysis.costs import bound_cost
-from lkmnd.analysis.panel import DECIDING, Panel, justifies_deleting
+from lkmnd.analysis.panel import DECIDING, Panel
 from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.criteria import Criteria
 from lkmnd.results.tables import SERIES
+from lkmnd.splitting.policies import POLICIES
 
 _POINT = [*SERIES, "history"]
 
@@ -28,7 +29,7 @@ def frontier(summary: pd.DataFrame, curves: pd.DataFrame, verdicts: pd.DataFrame
     only one use of history keeps all the data, so it is left out beside any other.
     """
     deciding = verdicts[[*SERIES, "metric"]].drop_duplicates()
-    deleting = deciding[[justifies_deleting(name) for name in deciding["policy"]]]
+    deleting = deciding[[POLICIES[name].justifies_deleting for name in deciding["policy"]]]
     curves = curves.merge(deciding if deleting.empty else deleting).set_index(_POINT)
     everyone = curves[curves["population"] == "all"]
     points = everyone[["metric", "value", "train_ratings", "data_share"]].assign(

@@ -10,8 +10,10 @@ import pandas as pd
 from lkmnd.analysis.sample import Mask, Numbers, Sample
 from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import Metric, Values
-from lkmnd.results.tables import NOT_METRICS, SERIES, Measurements, series_label
+from lkmnd.evaluation.tasks import TASKS
+from lkmnd.results.tables import NOT_METRICS, SERIES, Measurements, block_starts, series_label
 from lkmnd.splitting.lengths import Length
+from lkmnd.splitting.policies import POLICIES
 
 POPULATIONS = ("all", "returning", "new")
 DECIDING = ("all", "returning")
@@ -29,6 +31,8 @@ class Panel:
 
     def __init__(self, key: dict[str, str], cells: pd.DataFrame, users: pd.DataFrame) -> None:
         self.key = key
+        self.policy = POLICIES[key["policy"]]
+        self.task = TASKS[key["task"]]
         self.cells = cells
         """The rows of the summary."""
         self.lengths: list[str] = sorted(set(cells["history"]), key=lambda n: Length.parse(n).size)
@@ -39,7 +43,8 @@ class Panel:
         self._order = self._line_up(user_codes)
         first_run = self._order[0, 0]
         self.users = user_codes[first_run]
-        self.folds = users["fold"].to_numpy()[first_run].astype(np.intp)
+        self.folds = np.searchsorted(np.unique(cells["fold"]), users["fold"].to_numpy()[first_run])
+        """Each entry's row of ``periods``. A fold that had nothing to test has none."""
         self.n_test = users["n_test"].to_numpy()[first_run]
         self.n_history = users["n_history"].to_numpy()[first_run]
         self._returning = (users["population"].iloc[first_run] == "returning").to_numpy()
@@ -117,9 +122,9 @@ class Panel:
 
     @cached_property
     def _sizes(self) -> Values:
-        """What tells two lengths apart. A policy that cuts one use alone may train on all rows."""
-        cuts_rows = self.key["policy"] != "profile-only"
-        return np.asarray((self.rows if cuts_rows else self.days).to_numpy(np.float64))
+        """What tells two lengths apart: their rows or, if all train on the same, their days."""
+        sizes = self.rows if self.policy.cuts_training else self.days
+        return np.asarray(sizes.to_numpy(np.float64))
 
     def _line_up(self, user_codes: Numbers) -> Numbers:
         """The table's rows by length, repeat and entry."""
@@ -131,17 +136,12 @@ class Panel:
         order = np.argsort(runs * (entries.max() + 1) + entries, kind="stable")
 
         n_runs = len(self.lengths) * n_repeats
-        n_folds = table["fold"].max() + 1
+        n_folds = self.cells["fold"].nunique()
         if len(order) % n_runs == 0 and len(self.cells) == n_runs * n_folds:
             order = order.reshape(len(self.lengths), n_repeats, -1)
             if np.all(entries[order] == entries[order[0, 0]]):
                 return order
         raise _incomplete(self.key["model"])
-
-
-def justifies_deleting(policy: str) -> bool:
-    """Whether a policy cuts both uses of history, as deleting does."""
-    return policy not in ("training-only", "profile-only")
 
 
 def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
@@ -152,15 +152,19 @@ def rows_of(table: pd.DataFrame, panel: Panel, **others: Any) -> pd.DataFrame:
 
 def panels(found: Measurements) -> Iterator[Panel]:
     """A panel for each model and policy, in the study's order."""
-    positions = found.user_metrics.groupby(SERIES, observed=True, sort=False).indices
-    summaries = found.summary.groupby(SERIES, sort=False)
-    for key in positions.keys() ^ summaries.groups.keys():
-        raise _incomplete(key[0])
-    for key, cells in summaries:
-        rows = positions[key]
-        if rows[-1] - rows[0] + 1 == len(rows):
-            rows = slice(rows[0], rows[-1] + 1)  # which copies nothing
-        yield Panel(dict(zip(SERIES, key, strict=True)), cells, found.user_metrics.iloc[rows])
+    table = found.user_metrics
+    starts = block_starts(table, SERIES)
+    ends = np.append(starts[1:], len(table))
+    blocks = table[SERIES].iloc[starts].groupby(SERIES, observed=True).indices
+    for key, cells in found.summary.groupby(SERIES, sort=False):
+        if key not in blocks:
+            raise _incomplete(key[0])
+        own = blocks[key]
+        if len(own) == 1:
+            users = table.iloc[starts[own[0]] : ends[own[0]]]  # which copies nothing
+        else:
+            users = table[np.repeat(np.isin(np.arange(len(starts)), own), ends - starts)]
+        yield Panel(dict(zip(SERIES, key, strict=True)), cells, users)
 
 
 def _incomplete(model: str) -> InputError:

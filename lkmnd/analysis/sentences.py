@@ -6,11 +6,12 @@ from math import isfinite
 import pandas as pd
 
 from lkmnd.analysis.cautions import cautions
-from lkmnd.analysis.panel import Panel, justifies_deleting, rows_of
+from lkmnd.analysis.panel import Panel, rows_of
 from lkmnd.analysis.wording import cost_phrase, date_range, in_words, people, percent, rough_span
 from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.tables import series_label
 from lkmnd.splitting.lengths import Length
+from lkmnd.splitting.policies import RECENT
 
 BASELINE = "trending"
 """The ranker that needs no user's history, and that a model should beat."""
@@ -29,7 +30,7 @@ def headline(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     """A few sentences on one model and policy."""
     verdict = rows_of(verdicts, panel, population="headline").iloc[0]
     name = panel.label
-    if set(verdicts["policy"]) != {"recent"}:
+    if set(verdicts["policy"]) != {RECENT.name}:
         name += f" with the {panel.key['policy']} policy"
     if "cost" not in verdict:
         return _stored_in_format_1(name, verdict)
@@ -105,13 +106,15 @@ def _answer(name: str, panel: Panel, verdict: pd.Series) -> Iterator[str]:
 
     if verdict["worst_fold_loss"] > verdict["tolerance"] and len(panel.periods) > 1:
         dates = date_range(verdict["worst_fold_start"], verdict["worst_fold_end"])
-        yield f"Its worst fold, {dates}, lost {percent(verdict['worst_fold_loss'])}."
+        loss = percent(verdict["worst_fold_loss"])
+        yield f"That is over all test periods; in the worst, {dates}, it lost {loss}."
     if verdict["remedy"]:
         yield f"To settle it would take {verdict['remedy']}."
     if isfinite(verdict["confirmed_tolerance"]):
-        yield f"A tolerance of {percent(verdict['confirmed_tolerance'])} is confirmed already."
+        tolerance = percent(verdict["confirmed_tolerance"])
+        yield f"With a tolerance of {tolerance}, a shorter history is confirmed already."
     estimate = verdict["estimated_history"]
-    if estimate != verdict["sufficient_history"]:
+    if estimate != verdict["sufficient_history"] and panel.reference == "all":
         yield f"By the estimates alone, {_amount(panel, estimate)} would do."
 
 
@@ -162,8 +165,8 @@ def _scope(panel: Panel, verdict: pd.Series) -> Iterator[str]:
     end = panel.periods["test_end"].max()
     if end - start < _ALL_SEASONS:
         yield f"Only {date_range(start, end)} was tested; another season may need more."
-    if not justifies_deleting(panel.key["policy"]):
-        yield "This policy cuts only one use of history, so it justifies no deleting."
+    if not panel.policy.justifies_deleting:
+        yield "This policy keeps all the data, so it justifies no deleting."
 
 
 def _stored_in_format_1(name: str, verdict: pd.Series) -> str:
@@ -181,7 +184,7 @@ def _stored_in_format_1(name: str, verdict: pd.Series) -> str:
 def _amount(panel: Panel, label: str) -> str:
     """A length, and what it came to at most in any fold."""
     length = Length.parse(label)
-    if panel.key["policy"] in ("random", "per-user") and label != "all":
+    if not panel.policy.is_period and label != "all":
         return f"the volume of {length.in_words()} ({panel.rows.loc[label].max():,} rows)"
     if length.is_duration:
         return length.in_words()

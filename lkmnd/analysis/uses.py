@@ -9,8 +9,9 @@ from lkmnd.analysis.panel import DECIDING
 from lkmnd.analysis.wording import cost_phrase, in_words
 from lkmnd.results.tables import MODEL, series_label
 from lkmnd.splitting.lengths import Length
+from lkmnd.splitting.policies import ProfileOnly, TrainingOnly
 
-_POLICIES = {"training": "training-only", "profile": "profile-only"}
+_POLICIES = {"training": TrainingOnly.name, "profile": ProfileOnly.name}
 _COLUMNS = [
     *MODEL,
     "needs",

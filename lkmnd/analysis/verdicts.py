@@ -14,7 +14,6 @@ from lkmnd.analysis.panel import DECIDING, POPULATIONS, Panel
 from lkmnd.analysis.wording import in_words, people, percent, round_up
 from lkmnd.errors import InputError, unknown
 from lkmnd.evaluation.metrics import Metric
-from lkmnd.evaluation.tasks import TASKS
 from lkmnd.results.criteria import Criteria
 
 type Costs = Mapping[str, Sequence[Cost]]
@@ -36,7 +35,7 @@ def deciding_metric(panel: Panel, criteria: Criteria) -> Metric:
     """The metric asked for if this model's task has it, and otherwise the task's default."""
     if criteria.metric is not None and criteria.metric in panel.metrics:
         return Metric(criteria.metric)
-    name = TASKS[panel.key["task"]].default_metric
+    name = panel.task.default_metric
     if name not in panel.metrics:
         raise InputError(unknown("metric", name, panel.metrics))
     return Metric(name)
@@ -94,7 +93,7 @@ def _verdict(
     present = [curves[name] for name in populations if name in curves]
     lengths = [n for n in reversed(panel.lengths) if all(n in curve.costs for curve in present)]
     costs = {n: [curve.costs[n] for curve in present] for n in lengths if present}
-    level = [n for n, found in costs.items() if all(c.value <= criteria.tolerance for c in found)]
+    level = _seeming_enough(costs, criteria.tolerance)
     verdict = _NO_COST | {
         "status": "inconclusive",
         "reason": "no length trains on less than the reference",
@@ -112,6 +111,11 @@ def _verdict(
     if costs:
         verdict |= _judge(panel, costs, criteria, obstacle)
     return verdict
+
+
+def _seeming_enough(costs: Costs, tolerance: float) -> list[str]:
+    """The lengths whose measured costs are within the tolerance."""
+    return [n for n, found in costs.items() if all(cost.value <= tolerance for cost in found)]
 
 
 def _best(panel: Panel, curve: Curve) -> str:
@@ -133,11 +137,15 @@ def _judge(panel: Panel, costs: Costs, criteria: Criteria, obstacle: str) -> dic
 
     # Nothing passed. A length is as far from passing as it is for its worst population.
     worst = {length: max(found, key=_distance) for length, found in costs.items()}
-    length = min(worst, key=lambda name: _distance(worst[name]))
-    cost = worst[length]
+    nearest = min(worst.values(), key=_distance)
     verdict: dict[str, Any] = {}
-    if not obstacle and cost.is_trusted and cost.high < 0.99:
-        verdict["confirmed_tolerance"] = round_up(cost.high)
+    if not obstacle and nearest.is_trusted and nearest.high < 0.99:
+        verdict["confirmed_tolerance"] = round_up(nearest.high)
+
+    # More data would confirm only a length that seems enough, so such a one is described.
+    hopeful = _seeming_enough(costs, tolerance) or list(costs)
+    length = min(hopeful, key=lambda name: _distance(worst[name]))
+    cost = worst[length]
 
     if all(any(_is_costly(cost, tolerance) for cost in found) for found in costs.values()):
         cost = max(costs[length], key=lambda cost: cost.low)
@@ -178,6 +186,6 @@ def _describe(panel: Panel, length: str, cost: Cost) -> dict[str, Any]:
         "cost": cost.value,
         "cost_high": cost.high,
         "worst_fold_loss": losses[fold],
-        "worst_fold_start": panel.periods["test_start"][fold],
-        "worst_fold_end": panel.periods["test_end"][fold],
+        "worst_fold_start": panel.periods["test_start"].iloc[fold],
+        "worst_fold_end": panel.periods["test_end"].iloc[fold],
     }

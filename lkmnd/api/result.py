@@ -20,6 +20,7 @@ from lkmnd.results.criteria import Criteria
 from lkmnd.results.folder import Folder
 from lkmnd.results.storage import read_conclusions, read_measurements, write_tables
 from lkmnd.results.tables import Measurements, write_csv
+from lkmnd.splitting.policies import RECENT
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -62,7 +63,7 @@ class StudyResult(Measurements):
     @cached_property
     def target_sentences(self) -> list[str]:
         """For each model, its results on repeat and on new targets, if the tests had both."""
-        recent = [panel for panel in self.panels if panel.key["policy"] == "recent"]
+        recent = [panel for panel in self.panels if panel.policy is RECENT]
         sentences = [target_sentence(panel, self.curves, self.verdicts) for panel in recent]
         return [sentence for sentence in sentences if sentence]
 

@@ -33,15 +33,24 @@ if TYPE_CHECKING:
     metavar="NAME|FILE",
     help="sliding, equal-duration, global, dates, a temporal.toml or a plug-in's. [sliding]",
 )
-@click.option("--segments", type=int, metavar="N", help="Segments of the log. [11]")
-@click.option("--folds", type=int, metavar="N", help="How many of them are tested on. [4]")
+@click.option(
+    "--segments",
+    type=int,
+    metavar="N",
+    help="Cut the log into segments, as the paper does with 11.",
+)
+@click.option("--folds", type=int, metavar="N", help="Test periods. [12 or more; 4 in segments]")
 @click.option(
     "--test-period",
     metavar="DURATION",
-    help="Folds of calendar length. [30d if history is in durations]",
+    help="How long each is. [from the log]",
 )
-@click.option("--test-span", metavar="DURATION", help="How far back the folds are spread.")
-@click.option("--history", metavar="LIST", help="Segments, or such as 90d,6mo,2y,all. [1..7,all]")
+@click.option(
+    "--test-span", metavar="DURATION", help="How far back the folds are spread. [from the log]"
+)
+@click.option(
+    "--history", metavar="LIST", help="Such as 90d,6mo,2y,all, or segments. [from the log]"
+)
 @click.option(
     "--policy",
     metavar="NAME",
@@ -168,14 +177,11 @@ def _run(output: Path, settings: dict[str, Any]) -> None:
 
 
 def _show(result: "StudyResult", folder: Path) -> None:
-    from lkmnd.analysis.sentences import cause_sentences, ranking_sentence
     from lkmnd.report.tables import verdict_table
     from lkmnd.report.terminal import plain_console, print_table
 
     console = plain_console()
     print_table(console, verdict_table(result))
-    tasks = result.model_ranking.groupby("task", sort=False)
-    winners = [ranking_sentence(rows) for _, rows in tasks if len(rows) > 1]
-    for sentence in (*result.headlines, *cause_sentences(result.causes), *winners):
+    for sentence in result.sentences:
         console.print(sentence, end="\n\n", soft_wrap=not console.is_terminal)
     console.print(f"Results are in {folder}; open {folder / 'report.html'}.", soft_wrap=True)

@@ -6,10 +6,11 @@ import numpy as np
 
 from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.conclude import headline_verdict
-from lkmnd.analysis.panel import Panel, justifies_deleting, panels
+from lkmnd.analysis.panel import Panel, panels
 from lkmnd.data.log import Log
 from lkmnd.errors import InputError
-from lkmnd.evaluation.metrics import ONE_PLUS_RANDOM, Metric
+from lkmnd.evaluation.metrics import ONE_PLUS_RANDOM
+from lkmnd.evaluation.tasks import RANKING
 from lkmnd.results.tables import Measurements
 
 
@@ -56,7 +57,7 @@ def check_data(found: Measurements, panel: Panel, log: Log) -> None:
 
 def _objections(found: Measurements, panel: Panel, verdict: dict[str, Any]) -> list[str]:
     reasons = []
-    if not justifies_deleting(panel.key["policy"]):
+    if not panel.policy.justifies_deleting:
         reasons.append(
             f"the {panel.key['policy']} policy cuts one use of history, and deleting cuts both; "
             "use a verdict of --policy recent"
@@ -76,7 +77,7 @@ def _objections(found: Measurements, panel: Panel, verdict: dict[str, Any]) -> l
 
 
 def _ranks(panel: Panel) -> bool:
-    return not Metric(panel.metrics[0]).is_error
+    return panel.task.ability is RANKING
 
 
 def _has_repeats(log: Log) -> bool:

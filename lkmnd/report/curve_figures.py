@@ -12,6 +12,7 @@ from lkmnd.report import style
 from lkmnd.report.tables import labels
 from lkmnd.results.tables import SERIES
 from lkmnd.splitting.lengths import Length
+from lkmnd.splitting.policies import RECENT
 
 if TYPE_CHECKING:
     from lkmnd.api.result import StudyResult
@@ -38,7 +39,8 @@ def shown(rows: pd.DataFrame, *, every_policy: bool = False) -> pd.DataFrame:
 
 def main_policy(rows: pd.DataFrame) -> str:
     """The policy of the figures that show only one."""
-    return "recent" if (rows["policy"] == "recent").any() else str(rows["policy"].iloc[0])
+    policies = rows["policy"]
+    return RECENT.name if (policies == RECENT.name).any() else str(policies.iloc[0])
 
 
 def accuracy_figure(found: "StudyResult", axis: Axis = "history") -> pn.ggplot:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from lkmnd.analysis.sentences import TARGET_METRICS, cause_sentences, ranking_sentence
 from lkmnd.analysis.uses import use_sentences
 from lkmnd.analysis.wording import percent
+from lkmnd.evaluation.tasks import RANKING
 from lkmnd.report import cost_figures, tables
 from lkmnd.report.curve_figures import (
     MAX_MODELS,
@@ -113,12 +114,11 @@ def accuracy(found: "StudyResult") -> list[Block]:
 
 def populations(found: "StudyResult") -> list[Block]:
     blocks: list[Block] = []
-    for task, panel in {panel.key["task"]: panel for panel in found.panels}.items():
+    for panel in {panel.task: panel for panel in found.panels}.values():
         share = panel.n_test[panel.members("returning")].sum() / panel.n_test.sum()
-        rows = "test ratings" if task == "rating" else "relevant test items"
         text = (
             f"Returning users, who have a row before the cutoff, account for {share:.0%} of the "
-            f"{rows}."
+            f"{panel.task.target_noun}."
         )
         cells = panel.cells
         if "unlisted_share" in cells and cells["unlisted_share"].notna().any():
@@ -222,7 +222,7 @@ def method(found: "StudyResult") -> list[Block]:
     }
     if "test_period" in settings:
         settings.pop("segments", None)
-    if "unlisted_share" not in found.summary:  # no model made lists
+    if not any(panel.task.ability is RANKING for panel in found.panels):
         for name in ("exclude_seen", "list_length", "candidates"):
             settings.pop(name, None)
     caption = "Each fold's test period, and where each length of history starts."

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lkmnd.analysis.panel import DECIDING
 from lkmnd.results.tables import SERIES, TIME_COLUMNS, series_label
+from lkmnd.splitting.policies import RECENT
 
 if TYPE_CHECKING:
     from lkmnd.api.result import StudyResult
@@ -124,7 +125,7 @@ def settings_table(settings: dict[str, Any]) -> pd.DataFrame:
 
 def _about(rows: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"model": labels(rows)}, rows.index)
-    return table if set(rows["policy"]) == {"recent"} else table.assign(policy=rows["policy"])
+    return table if set(rows["policy"]) == {RECENT.name} else table.assign(policy=rows["policy"])
 
 
 def _values(rows: pd.DataFrame) -> dict[str, pd.Series]:

@@ -48,7 +48,8 @@ def read_measurements(path: str | os.PathLike[str]) -> Measurements:
     user_columns = [*tables.CELL_KEYS, *tables.USER_COLUMNS]
     user_metrics = _read(folder, _USER_METRICS, pd.read_parquet, user_columns, _RUN_AGAIN)
     summary = _read(folder, _SUMMARY, _read_whole_csv, tables.SUMMARY_COLUMNS, _RUN_AGAIN)
-    if len(summary) != user_metrics.groupby(tables.CELL_KEYS, observed=True).ngroups:
+    cells = user_metrics.iloc[tables.block_starts(user_metrics, tables.CELL_KEYS)]
+    if len(summary) != len(cells.drop_duplicates(tables.CELL_KEYS)):
         raise _damaged(folder, _SUMMARY, f"its cells are not those of {_USER_METRICS}", _RUN_AGAIN)
 
     outputs = [name for name in files if name.startswith("outputs/")]

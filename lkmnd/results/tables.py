@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import csv
 
 from lkmnd.results.criteria import Criteria
@@ -129,6 +131,18 @@ class Measurements:
 def series_label(model: str, variant: str) -> str:
     """A model's name as a user would type it."""
     return model if variant == "default" else f"{model}:{variant}"
+
+
+def block_starts(table: pd.DataFrame, keys: list[str]) -> NDArray[np.intp]:
+    """The rows at which some keys change. A cell's rows lie together, so this beats grouping."""
+    is_start = np.zeros(len(table), np.bool_)
+    is_start[:1] = True
+    for name in keys:
+        column = table[name]
+        is_coded = isinstance(column.dtype, pd.CategoricalDtype)
+        values = (column.cat.codes if is_coded else column).to_numpy()
+        is_start[1:] |= values[1:] != values[:-1]
+    return np.flatnonzero(is_start)
 
 
 def write_csv(table: pd.DataFrame, file: Path) -> None:

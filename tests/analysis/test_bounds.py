@@ -67,7 +67,7 @@ def test_bounds_follow_their_definition(rng, metric, fold_effect):
     over_users = stats.t.ppf(1 - 0.05 / 5, k - 1) * np.sqrt(jackknife_variance(a, b) + 2 / k**2)
     fold_a = a.reshape(4, 50).sum(axis=1)
     fold_b = b.reshape(4, 50).sum(axis=1)
-    over_folds = stats.t.ppf(1 - 0.05, 3) * np.sqrt(jackknife_variance(fold_a, fold_b))
+    over_folds = stats.t.ppf(1 - 0.05 / 2, 3) * np.sqrt(jackknife_variance(fold_a, fold_b))
     assert (over_folds > over_users) == bool(fold_effect)
     ratios = a.sum() / b.sum() * np.exp(np.array([0, -1, 1]) * max(over_users, over_folds))
     loss, *ends = metric.loss(ratios)

@@ -70,7 +70,7 @@ def test_a_length_must_pass_for_both_populations_at_once():
         (0.0, {"returning": 0}, "no returning users"),
         (0.0099, {}, "costs 0.99%, at most 1.07%"),
         (lambda fold, _: 0.012 if fold == 0 else 0, {"folds": 2}, "1.2% in the newest fold"),
-        (lambda fold, _: 0.02 if fold == 2 else 0, {}, "costs 0.5%, at most 1.7%"),
+        (lambda fold, _: 0.02 if fold == 2 else 0, {}, "costs 0.5%, at most 2."),
         (lambda fold, _: 0.012 - fold / 700, {"folds": 12}, "by the end of a rising trend"),
         (0.0, {"longest": "2"}, "nothing longer than 2 segments was tried"),
         (0.0, {"baseline": 0.8}, "errs 25% more than predicting the mean"),
@@ -105,7 +105,7 @@ def test_with_many_folds_the_newest_alone_does_not_decide():
 
 def test_the_worst_fold_is_named_with_its_dates():
     result = judged({"1": lambda fold, _: 0.08 * (fold == 2)})
-    assert "Its worst fold, 2019-12-18 to 2019-12-25, lost 8%." in result.headlines[0]
+    assert "in the worst, 2019-12-18 to 2019-12-25, it lost 8%." in result.headlines[0]
 
 
 @pytest.mark.parametrize("loss", [0.0099, 0.05, lambda fold, _: 0.02 * (fold == 2)])
@@ -142,6 +142,17 @@ def test_a_user_without_a_value_is_left_out():
     np.testing.assert_allclose(curve.value, means)
     assert curve.cost.iloc[0] == pytest.approx(1 - means["1"] / means["all"])
     assert curve.n_users.tolist() == [2666, 2666]
+
+
+def test_a_fold_that_had_nothing_to_test_leaves_no_hole():
+    result = judged({"1": lambda fold, _: 0.08 * (fold == 3)})
+    tables = {
+        "summary": result.summary.query("fold != 1"),
+        "user_metrics": result.user_metrics.query("fold != 1"),
+    }
+    row = headline(conclude(replace(result, **tables), Criteria()))
+    assert row.cost == pytest.approx(0.08 / 3, rel=0.05)
+    assert str(row.worst_fold_start.date()) == "2019-12-11"
 
 
 def test_one_length_alone_is_inconclusive():

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from lenskit.data import ItemListCollection
 
@@ -37,3 +38,18 @@ def test_stored_models_score_as_they_did(folder):
 def test_every_model_has_a_stored_example():
     stored = {file.stem for folder in FOLDERS for file in folder.glob("models/*.pkl")}
     assert stored >= {name for name, entry in MODELS.items() if entry.path.startswith("lkmnd")}
+
+
+def test_format_1_keeps_its_verdicts_until_it_is_judged_again(cli, tmp_path, no_pictures):
+    stored = FOLDERS[0] / "results"
+    result = lkmnd.load_results(stored)
+    result.save(tmp_path / "copy")
+    written = pd.read_csv(stored / "verdicts.csv", dtype=str)
+    assert list(result.verdicts) == list(written)
+    assert result.verdicts.reason.tolist() == written.reason.tolist()
+    assert "as lkmnd 0.1.0 judged it" in lkmnd.load_results(tmp_path / "copy").headlines[0]
+
+    cli("report", tmp_path / "copy")
+    judged = lkmnd.load_results(tmp_path / "copy")
+    assert judged.study["format"] == 2 and judged.is_of_format_1
+    assert judged.verdicts.cost.notna().any()
