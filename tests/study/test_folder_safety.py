@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 import lkmnd
+from lkmnd.api import splits
 from lkmnd.results.cells import CellResult, CellStore
 from lkmnd.study import identity
 from tests.helpers import CONFIGS, Broken, study
@@ -158,7 +159,7 @@ def test_a_studys_files_with_user_ids_are_for_their_owner(cli, log, tmp_path, us
 def test_a_splits_data_sets_are_for_their_owner(
     cli, ratings_file, tmp_path, usual_umask, monkeypatch
 ):
-    monkeypatch.setattr("lkmnd.api.splits.write_page", lambda *_: None)
+    monkeypatch.setattr(splits, "write_page", lambda *_: None)
     cli("cutoffs", ratings_file, "-o", tmp_path / "split")
     expected = {"cutoffs.json", "temporal.toml", "parts.csv", "training-sizes.csv"}
     assert readable_by_others(tmp_path / "split") == expected
