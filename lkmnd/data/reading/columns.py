@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from lkmnd.errors import InputError, unknown
 
@@ -38,6 +39,7 @@ _AMAZON_USER = re.compile(r"A[A-Z0-9]{10,}")
 _NEXT_ROLE = re.compile(r",(?=\s*\w+\s*=)")
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """A name without case, punctuation or RecBole's ``:type``."""
     return re.sub(r"[^a-z0-9]", "", re.sub(r":(token|float)(_seq)?$", "", name.strip().lower()))

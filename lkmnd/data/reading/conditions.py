@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lkmnd.data.reading.engine import connect, first_line
+from lkmnd.data.reading.engine import QueryError, query
 from lkmnd.data.reading.values import Column, is_text
 from lkmnd.errors import InputError
 
@@ -64,53 +63,44 @@ class Expression:
         parsed = _syntax(f"SELECT {self.text}")
         if parsed["error"]:
             raise self.error(parsed["error_message"])
-        query = parsed["statements"][0]["node"]
-        selected = query.pop("select_list", [])
+        statement = parsed["statements"][0]["node"]
+        selected = statement.pop("select_list", [])
         bare = _syntax("SELECT 1")["statements"][0]["node"]
         del bare["select_list"]
-        if len(parsed["statements"]) > 1 or query != bare or len(selected) > 1:
+        if len(parsed["statements"]) > 1 or statement != bare or len(selected) > 1:
             raise self.error("it must be one expression, such as Quantity > 0")
         return dict(selected[0])
 
     def _run(self, sql: str, columns: Mapping[str, Column], n_rows: int) -> pa.ChunkedArray:
         table = pa.table(dict(columns) or {"row": pa.nulls(n_rows)})
         try:
-            with _sandbox().cursor() as cursor:
-                cursor.register("log", table)
-                return cursor.sql(f"SELECT {sql} FROM log").to_arrow_table().column(0)
-        except duckdb.Error as error:
+            return query(f"SELECT {sql} FROM log", rows=table).column(0)
+        except QueryError as error:
             kinds = [
                 f"{name} holds {'text' if is_text(values) else values.type}"
                 for name, values in columns.items()
             ]
             raise self.error(
-                f"{first_line(error).rstrip('.')}. Here {', '.join(kinds) or 'is no column'}; "
+                f"{error}. Here {', '.join(kinds) or 'is no column'}; "
                 "TRY_CAST(name AS DOUBLE) or name::TEXT changes a type"
             ) from None
 
 
-@cache
-def _sandbox() -> duckdb.DuckDBPyConnection:
-    return connect(files=False)
-
-
 def _syntax(sql: str) -> dict[str, Any]:
-    with _sandbox().cursor() as cursor:
-        ((tree,),) = cursor.execute("SELECT json_serialize_sql(?::TEXT)", [sql]).fetchall()
+    tree = query("SELECT json_serialize_sql(?::TEXT)", sql).column(0)[0].as_py()
     return dict(json.loads(tree))
 
 
 @cache
 def _row_functions() -> frozenset[str]:
     """Functions whose value follows from their arguments: not ``random``, ``now`` or ``avg``."""
-    with _sandbox().cursor() as cursor:
-        found = cursor.sql(
-            "SELECT lower(function_name) FROM duckdb_functions() "
-            "WHERE function_type IN ('scalar', 'macro') GROUP BY ALL HAVING bool_and("
-            "coalesce(stability, 'CONSISTENT') = 'CONSISTENT' AND NOT regexp_matches("
-            "coalesce(macro_definition, ''), '(?i)select|current_|random|sleep|(now|avg|sum)\\('))"
-        ).fetchall()
-    return frozenset({name for (name,) in found} - _ABOUT_THE_PROGRAM | {"if", "ifnull"})
+    found = query(
+        "SELECT lower(function_name) FROM duckdb_functions() "
+        "WHERE function_type IN ('scalar', 'macro') GROUP BY ALL HAVING bool_and("
+        "coalesce(stability, 'CONSISTENT') = 'CONSISTENT' AND NOT regexp_matches("
+        "coalesce(macro_definition, ''), '(?i)select|current_|random|sleep|(now|avg|sum)\\('))"
+    )
+    return frozenset({*found.column(0).to_pylist(), "if", "ifnull"} - _ABOUT_THE_PROGRAM)
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,18 @@ from numpy.typing import NDArray
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import Events
 from lkmnd.data.reading import values
+from lkmnd.data.reading.parts import ahead
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.scan import Scan
-from lkmnd.data.reading.strays import DayCounts
+from lkmnd.data.reading.strays import DayCounts, are_all_likely
 from lkmnd.data.reading.times import TimeParser
 from lkmnd.data.sampling import UserSample
 from lkmnd.errors import InputError
 
 MAX_ROWS = 2**31 - 1
 _MAX_NUMBER = 1e15
+_CARRIED = "carried "
+"""Sets a carried column's name apart from those of the roles."""
 _ENCODED = ("user", "item", "rating", "weight", "event", "session")
 
 
@@ -29,17 +33,17 @@ class _Chosen:
     """The rows that the scan chose, still as they were written."""
 
     positions: NDArray[np.int32]
-    columns: dict[str, pa.ChunkedArray]
-    marks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    roles: dict[str, pa.ChunkedArray]
+    """Decoding takes these out, to free their memory."""
+    carried: dict[str, pa.ChunkedArray]
+    marks: dict[str, NDArray[np.bool_]]
 
 
 def decode(scan: Scan, sample: UserSample) -> Events:
     """The events of a scan, in the order of their source."""
     chosen = _collect(scan, sample)
     roles = [role for role in _ENCODED if role in scan.roles]
-    written = {role: chosen.columns[scan.roles[role]] for role in scan.roles}
-    carried = {name: chosen.columns[name] for name in scan.carried}
-    chosen.columns.clear()
+    written = chosen.roles
     if "event" in written and pa.types.is_nested(written["event"].type):
         roles.remove("event")
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -90,7 +94,7 @@ def decode(scan: Scan, sample: UserSample) -> Events:
     others = {role: _labels(column, valid) for role, column in encoded.items()}
     if "weight" in numbers:
         others["weight"] = pa.array(numbers["weight"][valid])
-    others |= {name: _carried(column, rows, scan) for name, column in carried.items()}
+    others |= {name: _carried(column, rows, scan) for name, column in chosen.carried.items()}
     return Events(
         users=users,
         items=items,
@@ -126,13 +130,34 @@ def check_size(scan: Scan) -> None:
 
 
 def _collect(scan: Scan, sample: UserSample) -> _Chosen:
-    """Keep, of each batch, the rows that meet ``--where`` and whose users are in the sample."""
-    names = list(dict.fromkeys([*scan.roles.values(), *scan.carried]))
-    conditions = [*filter(None, [scan.where]), *scan.conditions]
+    """Gather the chosen rows. Each batch is made compact while the next is being read."""
     positions = []
-    columns = defaultdict(list)
     marks = defaultdict(list)
-    for start, batch in scan.batches(names, conditions):
+
+    def marked_batches() -> Iterator[pa.Table]:
+        for rows, batch in _chosen_rows(scan, sample):
+            positions.append(rows)
+            for condition in scan.conditions:
+                marks[condition.text].append(scan.holds(condition, batch))
+            yield batch
+
+    batches = list(ahead(lambda batch: _compact(batch, scan), marked_batches()))
+    check_size(scan)
+    if not batches:
+        raise nothing_chosen(scan.table.name, scan.options.where, sample)
+    columns = {key: values.joined([batch[key] for batch in batches]) for key in batches[0]}
+    return _Chosen(
+        positions=np.concatenate(positions),
+        roles={role: columns[role] for role in scan.roles},
+        carried={name: columns[_CARRIED + name] for name in scan.carried},
+        marks={text: np.concatenate(chunks) for text, chunks in marks.items()},
+    )
+
+
+def _chosen_rows(scan: Scan, sample: UserSample) -> Iterator[tuple[NDArray[np.int32], pa.Table]]:
+    """The positions and columns of the rows that are in the sample and meet ``--where``."""
+    conditions = [*filter(None, [scan.where]), *scan.conditions]
+    for start, batch in scan.batches([*scan.roles.values(), *scan.carried], conditions):
         check_size(scan)
         rows = np.arange(start, start + len(batch), dtype=np.int32)
         if sample.share < 1:
@@ -144,22 +169,19 @@ def _collect(scan: Scan, sample: UserSample) -> _Chosen:
             chosen = scan.holds(scan.where, batch)
             batch = batch.filter(chosen)
             rows = rows[chosen]
-        if not len(batch):
-            continue
-        positions.append(rows)
-        for name in names:
-            columns[name].append(batch[name])
-        for condition in scan.conditions:
-            marks[condition.text].append(scan.holds(condition, batch))
+        if len(batch):
+            yield rows, batch
 
-    check_size(scan)
-    if not positions:
-        raise nothing_chosen(scan.table.name, scan.options.where, sample)
-    return _Chosen(
-        positions=np.concatenate(positions),
-        columns={name: values.joined(chunks) for name, chunks in columns.items()},
-        marks={text: np.concatenate(chunks) for text, chunks in marks.items()},
-    )
+
+def _compact(batch: pa.Table, scan: Scan) -> dict[str, values.Column]:
+    """Each role's column, and each carried one. Unix times become numbers."""
+    columns = {role: batch[name] for role, name in scan.roles.items()}
+    times = columns["time"]
+    if values.is_text(times) and values.matches(times[:1], r"\d+").all():
+        with suppress(pa.ArrowInvalid):
+            if "%" not in (scan.options.time_format or ""):
+                columns["time"] = times.cast(pa.int64())
+    return columns | {_CARRIED + name: batch[name] for name in scan.carried}
 
 
 def nothing_chosen(name: str, where: str | None, sample: UserSample) -> InputError:
@@ -185,6 +207,8 @@ def _scan_notes(scan: Scan, sample: UserSample, n_chosen: int) -> Iterator[str]:
 
 def _times(written: pa.ChunkedArray, scan: Scan, problems: Problems) -> NDArray[np.int64]:
     times = TimeParser(scan.options.time_format, scan.roles["time"]).parse(written, problems)
+    if are_all_likely(times):
+        return times
     days = DayCounts()
     days.add(times if problems.dropped is None else times[~problems.dropped])
     if span := days.span_without_strays():

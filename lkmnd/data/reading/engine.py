@@ -1,32 +1,30 @@
-"""DuckDB, set up so that it never fetches an extension and never spills rows to disk."""
+"""DuckDB, set up so that it can reach only the table that it is handed: no file, no extension."""
 
-import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
-BATCH_ROWS = 1 << 19
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
-def connect(*, files: bool) -> duckdb.DuckDBPyConnection:
-    """An empty database. Without ``files`` it can reach only the tables that it is handed."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": "",
-            "threads": pa.cpu_count(),
-        }
-    )
-    connection.execute("SET GLOBAL TimeZone = 'UTC'")
-    connection.execute("SET enable_progress_bar = false")
-    if not files:
-        connection.execute("SET enable_external_access = false; SET lock_configuration = true")
-    return connection
+class QueryError(Exception):
+    """DuckDB's reason for refusing a query, without its copy of the query."""
+
+
+def query(sql: str, *parameters: Any, rows: pa.Table | None = None) -> pa.Table:
+    """Run a query, in which ``rows`` is the table ``log``."""
+    import duckdb
+
+    try:
+        with _database().cursor() as cursor:
+            cursor.execute("PRAGMA disable_progress_bar")
+            if rows is not None:
+                cursor.register("log", rows)
+            return cursor.sql(sql, params=parameters or None).to_arrow_table()
+    except duckdb.Error as error:
+        raise QueryError(str(error).partition("\n")[0].rstrip(".")) from None
 
 
 def identifier(name: str) -> str:
@@ -34,29 +32,18 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def literal(text: str) -> str:
-    """A string in SQL."""
-    return "'" + text.replace("'", "''") + "'"
+@cache
+def _database() -> "DuckDBPyConnection":
+    import duckdb
 
-
-def first_line(error: Exception) -> str:
-    """What went wrong, without DuckDB's copy of the query."""
-    return str(error).partition("\n")[0]
-
-
-@contextmanager
-def piped(blocks: Iterable[bytes]) -> Iterator[str]:
-    """A path from which the blocks can be read once, so that no copy of a log touches the disk."""
-    reading_end, writing_end = os.pipe()
-
-    def write() -> None:
-        with suppress(BrokenPipeError), open(writing_end, "wb") as pipe:
-            pipe.writelines(blocks)
-
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(write)
-        try:
-            yield f"/dev/fd/{reading_end}"
-        finally:
-            os.close(reading_end)
-            writing.result()
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": "",
+            "threads": 1,
+        }
+    )
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
+    return database

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from lkmnd.data.reading.columns import looks_like_time
 from lkmnd.errors import InputError
@@ -16,6 +17,7 @@ type HeaderTest = Callable[[Sequence[str]], bool]
 SAMPLE_BYTES = 1 << 17
 _DELIMITERS = ("::", "\t", ";", ",", "|", " ")
 _MAX_TITLE_LINES = 30
+_SAMPLE_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def find_layout(name: str, start: bytes, names_columns: HeaderTest, least_width:
         lines.pop()
 
     for delimiter in (delimiter for delimiter in _DELIMITERS if delimiter in text):
-        ends = dict(_rows(lines, delimiter))
+        ends = dict(islice(_rows(lines, delimiter), _SAMPLE_ROWS))
         rows = list(ends.values())
         if not rows:
             continue
@@ -65,7 +67,7 @@ def _named_header(top: list[list[str]], width: int, names_columns: HeaderTest) -
     found = [
         position
         for position, row in enumerate(top)
-        if len(row) > 1 and names_columns(row) and not _is_record(row)
+        if len(row) > 1 and not _is_record(row) and names_columns(row)
     ]
     return max(found, key=lambda position: len(top[position]) == width, default=None)
 

@@ -1,7 +1,9 @@
 """A part is one file or frame of a log. It gives its columns in batches, as they were written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,27 @@ from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lkmnd.data.reading.columns import distinct_names
-from lkmnd.data.reading.engine import BATCH_ROWS
 from lkmnd.data.reading.layout import HeaderTest
 from lkmnd.data.reading.sources import File
 from lkmnd.errors import InputError
+
+BATCH_ROWS = 1 << 19
+
+
+def ahead[T, U](work: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
+    """Like ``map``, but a few inputs ahead, on all cores."""
+    n_threads = min(pa.cpu_count(), 8)
+    pending: deque[Future[U]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for given in inputs:
+            pending.append(pool.submit(work, given))
+            if len(pending) > n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 class Part(ABC):
@@ -24,6 +41,8 @@ class Part(ABC):
     name: str
     names: list[str]
     """The names of its columns."""
+    repetitive: frozenset[str] = frozenset()
+    """The columns whose values repeat, so that a parser may as well give codes for them."""
     ragged = 0
     """How many lines the last pass left out for having too few or too many fields."""
 
@@ -42,32 +61,45 @@ class ParquetPart(Part):
     def __init__(self, name: str, file: File) -> None:
         self.name = name
         self.file = file
-        with self.opened() as parquet:
+        with self.opened("ns") as parquet:
             self.schema: pa.Schema = parquet.schema_arrow
-        self.names = distinct_names(self.schema.names)
+            self.names = distinct_names(parquet.schema_arrow.names)
+            paths = [column.path for column in parquet.schema if column.physical_type == "INT96"]
+        self.int96 = {path if path in self.names else path.partition(".")[0] for path in paths}
+        """The columns with times in the old form of Spark and Impala."""
 
     @contextmanager
-    def opened(self, **settings: Any) -> Iterator[Any]:
+    def opened(self, int96_unit: str) -> Iterator[Any]:
         """Arrow's reader of the file."""
         from pyarrow.parquet import ParquetFile
 
-        file = self.file if isinstance(self.file, Path) else pa.BufferReader(self.file.read_bytes())
         try:
-            parquet = ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, **settings)
-        except (OSError, pa.ArrowException) as error:
+            with ParquetFile(
+                self.file if isinstance(self.file, Path) else pa.py_buffer(self.file.read_bytes()),
+                pre_buffer=False,
+                buffer_size=1 << 20,
+                coerce_int96_timestamp_unit=int96_unit,
+            ) as parquet:
+                yield parquet
+        except (OSError, KeyError, pa.ArrowException) as error:
             raise InputError(f"cannot read {self.name}: {error}") from None
-        with parquet:
-            yield parquet
 
-    def batches(self, names: Sequence[str], **settings: Any) -> Iterator[pa.Table]:
-        stored = [self.schema.names[self.names.index(name)] for name in names]
-        with self.opened(**settings) as parquet:
-            try:
-                for group in range(parquet.num_row_groups):
-                    for batch in parquet.iter_batches(BATCH_ROWS, [group], stored):
-                        yield pa.table(batch.select(stored).columns, names=list(names))
-            except (OSError, KeyError, pa.ArrowException) as error:
-                raise InputError(f"cannot read {self.name}: {error}") from None
+    def int96_unit(self, names: Sequence[str]) -> str:
+        """The unit that holds these columns' INT96 times. Nanoseconds would turn 9999 into 1816."""
+        names = [name for name in names if name in self.int96]
+        for batch in self.batches(names, "s") if names else []:
+            for times in batch.columns:
+                if not pa.types.is_timestamp(times.type):
+                    return "us"
+                if (pc.max(pc.abs(times.cast(pa.int64()))).as_py() or 0) >= 2**63 // 10**9:
+                    return "us"
+        return "ns"
+
+    def batches(self, names: Sequence[str], int96_unit: str | None = None) -> Iterator[pa.Table]:
+        with self.opened(int96_unit or self.int96_unit(names)) as parquet:
+            stored = [parquet.schema_arrow.names[self.names.index(name)] for name in names]
+            for batch in parquet.iter_batches(BATCH_ROWS, columns=stored):
+                yield pa.table(batch.select(stored).columns, names=list(names))
 
 
 class FramePart(Part):

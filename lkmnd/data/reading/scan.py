@@ -18,10 +18,10 @@ from lkmnd.data.reading.columns import (
     parse_columns,
 )
 from lkmnd.data.reading.conditions import Expression
+from lkmnd.data.reading.delimited import DelimitedPart
 from lkmnd.data.reading.options import ReadOptions
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.tables import Table, partition_of
-from lkmnd.data.reading.text import DelimitedPart
 from lkmnd.data.reading.times import TimeParser, are_numbers
 from lkmnd.data.reading.values import Column
 from lkmnd.errors import InputError, unknown
@@ -53,6 +53,8 @@ class Scan:
         self.conditions = [Expression(text, usable) for text in dict.fromkeys(conditions)]
         self._written_types: dict[str, pa.DataType] = {}
         self._check_parts()
+        for part in table.parts:
+            part.repetitive = frozenset(self.roles.values()) - {self.roles["time"]}
 
     def batches(
         self, columns: Sequence[str], conditions: Sequence[Expression] = ()

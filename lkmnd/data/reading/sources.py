@@ -108,6 +108,8 @@ def _search(name: str, folder: File) -> Source:
     chosen = chosen or list(entries.values())
     if len(chosen) == 1 and chosen[0].is_dir() and "=" not in chosen[0].name:
         return _search(name, chosen[0])
+    if len(chosen) == 1 and isinstance(chosen[0], Path) and chosen[0].suffix.lower() == ".zip":
+        return _search(name, zipfile.Path(chosen[0]))
     files = [file for entry in chosen for file in _files_in(entry)]
     if not files:
         raise InputError(f"{name} holds no data")

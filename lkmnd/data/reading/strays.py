@@ -18,6 +18,11 @@ _FUTURE_GAP_DAYS = 30
 _LEAST_SHARE = 0.05
 
 
+def are_all_likely(times: NDArray[np.int64]) -> bool:
+    """Whether all times lie between 1981 and now, so that none can be a stray."""
+    return bool(times.min() >= FIRST_LIKELY_DAY * DAY and times.max() <= time.time_ns())
+
+
 @dataclass(frozen=True)
 class Span:
     """The days on which a log's rows lie."""

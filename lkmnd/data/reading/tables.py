@@ -8,10 +8,11 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from lkmnd.data.reading.delimited import DelimitedPart
 from lkmnd.data.reading.layout import SAMPLE_BYTES, HeaderTest, find_layout
 from lkmnd.data.reading.parts import ParquetPart, Part, SheetPart
 from lkmnd.data.reading.sources import File, Source, open_bytes
-from lkmnd.data.reading.text import DelimitedPart, JsonPart, NetflixPart
+from lkmnd.data.reading.text import JsonPart, NetflixPart
 from lkmnd.data.reading.values import joined, simplified
 from lkmnd.errors import InputError
 

@@ -1,7 +1,6 @@
 """Times in any usual spelling to integer UTC nanoseconds. A time without a zone is UTC."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -106,16 +105,10 @@ class TimeParser:
         if not (numeric or self._numeric):
             return self._from_dates(trimmed(column), problems)
         try:
-            whole = self._integers(column, problems)
+            whole = self._present(column.cast(pa.int64()), column, problems)
         except pa.ArrowInvalid:
             return self._from_decimals(trimmed(column), problems)
         return self._from_numbers(whole, column, problems)
-
-    def _integers(self, column: pa.ChunkedArray, problems: Problems) -> Times:
-        """A column as whole numbers, cast chunk by chunk on all cores."""
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            chunks = list(pool.map(lambda chunk: chunk.cast(pa.int64()), column.chunks))
-        return self._present(pa.chunked_array(chunks, pa.int64()), column, problems)
 
     def _present(self, numbers: Column, written: Column, problems: Problems) -> Times:
         """The numbers, with a valid one standing in for each that is missing and was dropped."""
@@ -251,7 +244,7 @@ def _scaled(counts: Times, unit: int, written: Column, problems: Problems) -> Ti
     if counts.min() <= -limit or counts.max() >= limit:
         outside = (counts <= -limit) | (counts >= limit)
         problems.reject(outside, "a time outside the years 1678 to 2261", written)
-    return counts * unit
+    return np.multiply(counts, unit, out=counts if counts.flags.writeable else None)
 
 
 def _compact_dates(numbers: Times, digits: int) -> tuple[Times, NDArray[np.bool_]]:

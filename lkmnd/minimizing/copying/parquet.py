@@ -14,7 +14,6 @@ from pyarrow import parquet
 
 from lkmnd.data.reading.parts import FramePart, ParquetPart, Part, from_pandas
 from lkmnd.data.reading.tables import partition_of
-from lkmnd.data.reading.times import LAST_SECOND
 from lkmnd.data.reading.values import common_type, decoded
 from lkmnd.errors import InputError
 from lkmnd.minimizing.copying.base import Copier, Piece, same_rows
@@ -44,7 +43,7 @@ class ParquetCopier(Copier):
     def reads_back(self, pieces: Sequence[Piece], file: Path, *, merged: bool) -> bool:
         rows = _KeptRows(pieces, merged=merged)
         copy = ParquetPart(file.name, file)
-        found = copy.batches(copy.names, coerce_int96_timestamp_unit=rows.int96_unit)
+        found = copy.batches(copy.names, rows.int96_unit)
         return copy.schema.names == rows.schema.names and same_rows(rows.batches(), found)
 
 
@@ -55,14 +54,12 @@ class _KeptRows:
         self._pieces = pieces
         self._merged = merged
         files = [piece.part for piece in pieces if isinstance(piece.part, ParquetPart)]
-        int96 = {part: _int96_columns(part) for part in files}
-        far = any(_has_far_times(part, names) for part, names in int96.items() if names)
-        self.int96_unit = "us" if far else "ns"
-        """Spark's times reach to the year 9999, and Impala's have nanoseconds. Arrow has either."""
+        units = {part.int96_unit(part.names) for part in files}
+        self.int96_unit = "us" if "us" in units else "ns"
         schemas = [self._schema_of(piece.part) for piece in pieces]
         self.schema = schemas[0] if len(schemas) == 1 else _union(schemas)
         times = {field.name for field in self.schema if "timestamp" in str(field.type)}
-        self.int96 = bool(times) and times <= {name for names in int96.values() for name in names}
+        self.int96 = bool(times) and times <= {name for part in files for name in part.int96}
         """Whether all times were stored as INT96. Arrow cannot write only some that way."""
 
     def batches(self) -> Iterator[pa.Table]:
@@ -80,7 +77,7 @@ class _KeptRows:
         if isinstance(part, FramePart):
             return _frame_table(part.frame).schema
         assert isinstance(part, ParquetPart)
-        with part.opened(coerce_int96_timestamp_unit=self.int96_unit) as opened:
+        with part.opened(self.int96_unit) as opened:
             schema = opened.schema_arrow
         index = _range_index(schema)
         if index:
@@ -96,7 +93,7 @@ class _KeptRows:
         assert isinstance(part, ParquetPart)
         index = _range_index(part.schema)
         start = 0
-        for batch in part.batches(part.names, coerce_int96_timestamp_unit=self.int96_unit):
+        for batch in part.batches(part.names, self.int96_unit):
             batch = batch.rename_columns(part.schema.names)
             if index:
                 labels = index["start"] + index["step"] * np.arange(start, start + len(batch))
@@ -162,23 +159,6 @@ def _without_unused_values(array: pa.Array) -> pa.Array:
         values = _without_unused_values(array.flatten())
         return type(array).from_arrays(offsets, values, kind, mask=array.is_null())
     raise InputError(f"cannot clear deleted values from a column of {kind}; store it unencoded")
-
-
-def _int96_columns(part: ParquetPart) -> list[str]:
-    with part.opened() as opened:
-        paths = [column.path for column in opened.schema if column.physical_type == "INT96"]
-    return list(dict.fromkeys(p if p in part.names else p.partition(".")[0] for p in paths))
-
-
-def _has_far_times(part: ParquetPart, names: list[str]) -> bool:
-    """Whether some of these times may not fit into 64 bits of nanoseconds."""
-    for batch in part.batches(names, coerce_int96_timestamp_unit="s"):
-        for column in batch.columns:
-            if not pa.types.is_timestamp(column.type):
-                return True
-            if (pc.max(pc.abs(column.cast(pa.int64()))).as_py() or 0) >= LAST_SECOND:
-                return True
-    return False
 
 
 def _range_index(schema: pa.Schema) -> dict[str, Any] | None:

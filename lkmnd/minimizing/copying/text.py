@@ -2,14 +2,13 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
 from pathlib import Path
 
 from xopen import xopen
 
 from lkmnd.data.reading.parts import Part
 from lkmnd.data.reading.tables import partition_of
-from lkmnd.data.reading.text import BOM, NetflixPart, TextPart
+from lkmnd.data.reading.text import BOM, NetflixPart, TextPart, is_blank
 from lkmnd.errors import InputError
 from lkmnd.minimizing.copying.base import Copier, Piece, same_rows
 
@@ -39,13 +38,13 @@ class TextCopier(Copier):
                     gap = ""
 
     def reads_back(self, pieces: Sequence[Piece], file: Path, *, merged: bool) -> bool:
-        names = list(dict.fromkeys(name for piece in pieces for name in piece.part.names))
+        names = pieces[0].part.names
         expected = (
             batch.filter(marks)
             for piece in pieces
-            for batch, marks in piece.marked(piece.part.batches(names))
+            for batch, marks in piece.marked(_text(piece.part).exact_batches(names))
         )
-        return same_rows(expected, _text(pieces[0].part).in_file(file).batches(names))
+        return same_rows(expected, _text(pieces[0].part).in_file(file).exact_batches(names))
 
 
 def _text(part: Part) -> TextPart:
@@ -56,21 +55,18 @@ def _text(part: Part) -> TextPart:
 def _kept_text(piece: Piece, *, with_header: bool) -> Iterator[str]:
     part = _text(piece.part)
     marks = piece.kept.tobytes()
-    with part.lines() as stream:
-        first = stream.readline()
-        lines = chain([first.removeprefix(BOM)], stream)
-        above = BOM * first.startswith(BOM) + "".join(islice(lines, part.skipped))
+    with part.lines() as (above, lines):
         if with_header and above:
             yield above
 
         count = 0
         film = ""
-        for text, is_record in part.records(lines):
+        for text, is_record in part.divide(lines):
             if is_record:
                 if count < len(marks) and marks[count]:
                     yield film + text
                     film = ""
                 count += 1
-            elif isinstance(part, NetflixPart) and text.strip():
+            elif isinstance(part, NetflixPart) and not is_blank(text):
                 film = text
     piece.check_count(count)
