@@ -153,3 +153,70 @@ def test_tables_are_written_as_parquet(frame, tmp_path):
         )
     with pytest.raises(lkmnd.InputError, match="inside the data's own folder"):
         lkmnd.minimize_log(tmp_path / "saved", tmp_path / "saved/x.parquet", keep="99y")
+
+
+@pytest.fixture(scope="module")
+def with_returns(data):
+    """The log, and as many rows again that a study leaves out: returns, and some without a user."""
+    returns = data.assign(quantity=-1, timestamp=data.timestamp + pd.Timedelta("1h"))
+    returns["user_id"] = returns.user_id.astype("Int64").mask(returns.index % 3 == 0)
+    return pd.concat([data.assign(quantity=1), returns], ignore_index=True)
+
+
+@pytest.fixture(scope="module", params=[1, 0.5])
+def result_without_returns(with_returns, request):
+    settings = {"where": "quantity > 0", "user_sample": request.param}
+    return study(with_returns, policy=DELETING, history="2,all", tolerance=0.5, **settings)
+
+
+@pytest.mark.parametrize("policy", DELETING)
+def test_a_rule_holds_for_the_rows_that_were_not_studied(
+    with_returns, result_without_returns, policy, tmp_path
+):
+    rows = with_returns.assign(row=with_returns.index)
+    output = tmp_path / "out.parquet"
+    found = lkmnd.minimize_log(rows, output, results=result_without_returns, policy=policy)
+    assert pd.read_parquet(output).row.tolist() == found.rows.tolist()
+    kept = pd.Series(found.kept)
+    assert found.users_kept == rows.user_id[kept].nunique()
+
+    nobody = rows.user_id.isna()
+    if policy == "random":
+        assert kept[nobody].mean() == pytest.approx(kept[rows.quantity > 0].mean(), abs=0.02)
+        return
+    recent = rows.timestamp >= rows.timestamp[kept & nobody].min()
+    assert kept[nobody].equals(recent[nobody]) and not kept[nobody].all()
+    if policy == "recent":
+        assert rows.timestamp[~kept].max() < rows.timestamp[kept].min()
+    elif policy == "active-users":
+        last_times = rows.groupby("user_id").timestamp.transform("max")[~nobody]
+        assert last_times[~kept].max() < last_times[kept].min()
+    else:  # a return takes no purchase's place
+        by_time = rows[~nobody].sort_values("timestamp")
+        quota = int(found.rule.split()[-2])
+        latest = by_time.groupby(["user_id", "quantity"]).tail(quota)
+        assert sorted(latest.row) == rows.row[kept & ~nobody].tolist()
+
+
+def test_a_row_without_a_time_is_deleted_only_on_request(data, tmp_path):
+    rows = pd.concat([data, data[:1].assign(timestamp=pd.Timestamp("2099-01-01"))])
+    rows.loc[len(data) - 1, "rating"] = np.nan
+    found = study(rows, history="2,all", tolerance=0.5, drop_invalid=True)
+    with pytest.raises(lkmnd.InputError, match=r"row 30001 .*2099.*--drop-invalid"):
+        lkmnd.minimize_log(rows, results=found)
+    kept = lkmnd.minimize_log(rows, results=found, drop_invalid=True)
+    assert kept.rows[-1] == len(data) - 1  # a missing rating is no reason to delete a recent row
+    assert kept.rows_invalid == 1
+
+
+def test_a_study_of_format_1_finds_its_sample(data):
+    chosen = np.random.default_rng(42).permutation(1500) < 750
+    sample = data[chosen[data.user_id]]
+    found = study(sample, history="2,all", tolerance=0.5)
+    rule = lkmnd.minimize_log(sample, results=found).rule
+
+    for key in ("where", "carry", "null_ids"):
+        del found.study["study"][key]
+    found.study["study"]["user_sample"] = 0.5
+    found.study["data"]["fingerprint"] = lkmnd.read_log(data).fingerprint()
+    assert lkmnd.minimize_log(data.assign(event="view"), results=found).rule == rule

@@ -110,8 +110,12 @@ class Events:
     def take(self, rows: Rows) -> Self:
         """Some of the rows, under the same numbering."""
         names = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            columns = pool.map(lambda name: getattr(self, name)[rows], names)
+        arrays = [getattr(self, name) for name in names]
+        if isinstance(rows, slice):
+            columns = [array[rows] for array in arrays]
+        else:
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                columns = list(pool.map(lambda array: array.take(rows), arrays))
         return replace(
             self,
             columns=take_columns(self.columns, rows),

@@ -13,12 +13,6 @@ from lenskit.data import from_interactions_df
 import lkmnd
 
 
-@pytest.fixture
-def clean(frame):
-    frame["timestamp"] = frame.timestamp.dt.as_unit("s")
-    return frame[::10].reset_index(drop=True)
-
-
 def csv(frame, **settings):
     return frame.to_csv(index=False, **settings)
 

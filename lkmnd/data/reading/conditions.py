@@ -14,7 +14,14 @@ from lkmnd.data.reading.values import Column, is_text
 from lkmnd.errors import InputError
 
 _BEYOND_THE_ROW = ("SUBQUERY", "WINDOW", "STAR", "PARAMETER", "POSITIONAL_REFERENCE")
-_ABOUT_THE_PROGRAM = {"current_setting", "getvariable", "getenv", "json_serialize_plan", "version"}
+_ALSO_REFUSED = {
+    "age",
+    "current_setting",
+    "getvariable",
+    "getenv",
+    "json_serialize_plan",
+    "version",
+}
 
 
 class Expression:
@@ -27,9 +34,9 @@ class Expression:
         functions = {node["function_name"].lower() for node in nodes if "function_name" in node}
         if any(node.get("class") in _BEYOND_THE_ROW for node in nodes):
             raise self.error("it may use only the columns of one row")
-        if functions and not functions <= _row_functions():
-            name = min(functions - _row_functions())
-            raise self.error(f"{name}() is unknown, or depends on more than one row's values")
+        if functions and functions & _refused_functions():
+            name = min(functions & _refused_functions())
+            raise self.error(f"{name}() depends on more than one row's values")
 
         parameters = {name for node in nodes if "lhs" in node for name in _references(node["lhs"])}
         self.names: list[str] = []
@@ -62,7 +69,7 @@ class Expression:
         """The syntax tree, if the text is one expression and nothing more."""
         parsed = _syntax(f"SELECT {self.text}")
         if parsed["error"]:
-            raise self.error(parsed["error_message"])
+            raise self.error(f"it must be one expression ({parsed['error_message']})")
         statement = parsed["statements"][0]["node"]
         selected = statement.pop("select_list", [])
         bare = _syntax("SELECT 1")["statements"][0]["node"]
@@ -92,15 +99,19 @@ def _syntax(sql: str) -> dict[str, Any]:
 
 
 @cache
-def _row_functions() -> frozenset[str]:
-    """Functions whose value follows from their arguments: not ``random``, ``now`` or ``avg``."""
+def _refused_functions() -> frozenset[str]:
+    """The functions whose value does not follow from one row, such as ``random`` and ``avg``."""
     found = query(
-        "SELECT lower(function_name) FROM duckdb_functions() "
-        "WHERE function_type IN ('scalar', 'macro') GROUP BY ALL HAVING bool_and("
-        "coalesce(stability, 'CONSISTENT') = 'CONSISTENT' AND NOT regexp_matches("
-        "coalesce(macro_definition, ''), '(?i)select|current_|random|sleep|(now|avg|sum)\\('))"
+        """
+        SELECT lower(function_name) FROM duckdb_functions() GROUP BY ALL
+        HAVING NOT bool_or(CASE function_type
+            WHEN 'scalar' THEN stability = 'CONSISTENT'
+            WHEN 'macro' THEN NOT regexp_matches(macro_definition, ?, 'i')
+            ELSE false END)
+        """,
+        r"select|current_|random|sleep|(now|avg|sum|min|max|count|list|_agg)\(",
     )
-    return frozenset({*found.column(0).to_pylist(), "if", "ifnull"} - _ABOUT_THE_PROGRAM)
+    return frozenset(found.column(0).to_pylist()) | _ALSO_REFUSED
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
