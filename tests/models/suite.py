@@ -1,8 +1,10 @@
 """What every lkmnd component must do. A model's tests enrol it by subclassing."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from lenskit.data import ItemList, RecQuery
 from lenskit.testing import BasicComponentTests, ScorerTests
@@ -12,6 +14,7 @@ from pydantic import ValidationError
 import lkmnd
 from lkmnd import Queries
 from lkmnd.data.datasets import to_dataset
+from lkmnd.data.entities import Entities
 from lkmnd.kernels.threads import use_threads
 from lkmnd.models.scoring.base import ArrayScorer
 from tests.helpers import described, error_on, fitted, held_out, matrix_of, rmse
@@ -67,6 +70,20 @@ class ModelSuite(BasicComponentTests, ScorerTests):
             ArrayScorer.score_grid(model, Queries.of_users(log.users.ids, time), log.items)(20, 50),
             atol=1e-5,
         )
+
+    def test_an_id_is_the_same_as_text_and_as_a_number(self, frame):
+        user = int(frame.user_id.mode()[0])
+        items = ItemList(frame.item_id.unique()[:20])
+        log = described(lkmnd.read_log(frame))
+        for ids in log.users.ids, log.users.ids.cast(pa.string()):
+            model = self.fit(matrix_of(replace(log, users=Entities(ids))))
+            expected = model(user, items).scores()
+            np.testing.assert_array_equal(model(str(user), items).scores(), expected)
+            paired = model.score_pairs([str(user)] * len(items), items.ids())
+            np.testing.assert_allclose(expected, paired, rtol=1e-5, atol=1e-6)
+            stranger = model(None, items).scores()
+            np.testing.assert_array_equal(model(f"0{user}", items).scores(), stranger)
+            np.testing.assert_array_equal(model("9" * 20, items).scores(), stranger)
 
     def test_one_row_is_enough_to_train(self, frame):
         model = self.fit(matrix_of(described(lkmnd.read_log(frame[:1]))))

@@ -1,3 +1,5 @@
+from functools import wraps
+
 import numpy as np
 import pytest
 from lenskit.data import ItemList, RecQuery
@@ -82,7 +84,18 @@ def test_divergence_names_the_remedy_and_leaves_no_model(frame, rng):
     assert not model.is_trained()
 
 
-def test_a_model_from_a_later_release_is_refused(frame):
-    state = fitted(lkmnd.BiasedSGDScorer, matrix_of(frame)).__getstate__()
-    with pytest.raises(lkmnd.InputError, match="upgrade lkmnd"):
-        lkmnd.BiasedSGDScorer().__setstate__(state | {"format": 99})
+@pytest.mark.parametrize("method", ["create_trainer", "train", "__call__", "is_trained"])
+def test_a_subclass_that_replaces_a_lenskit_method_is_not_direct(method):
+    parent = lkmnd.BiasedSGDScorer
+    replacement = wraps(getattr(parent, method))(lambda *args: None)
+    mixin = type("Mixin", (), {method: replacement})
+    assert not type("Replacing", (parent,), {method: replacement})().is_direct()
+    assert not type("Mixed", (mixin, parent), {})().is_direct()
+    assert type("Extending", (parent,), {"describe": replacement})().is_direct()
+
+
+def test_a_history_without_ratings_is_treated_as_none(frame):
+    model = fitted(lkmnd.BiasedSGDScorer, matrix_of(frame), epochs=1)
+    items = ItemList([1, 2])
+    query = RecQuery(user_id=3, history_items=ItemList([4, 5]))
+    assert model(query, items).scores().tolist() == model(3, items).scores().tolist()

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from lenskit import Pipeline, recommend
 from lenskit.data import DatasetBuilder, ItemList
@@ -56,6 +57,29 @@ def test_items_without_ratings_are_scored_from_their_text(films):
     war, love, unheard_of = model(7, ItemList([4, 5, 6])).scores()
     assert war > 0.9 and love < 0 and np.isnan(unheard_of)
     assert model(7, ItemList([6], genres=pd.Series([["war"]]).astype("object"))).scores() == [war]
+
+
+@pytest.mark.parametrize(
+    "encoded",
+    [
+        pa.list_(pa.dictionary(pa.int32(), pa.string())),
+        pa.large_list(pa.dictionary(pa.int8(), pa.large_string())),
+        pa.dictionary(pa.int32(), pa.string()),
+    ],
+)
+def test_dictionary_encoded_text_is_read_like_any_other(frame, encoded):
+    log = lkmnd.read_log(frame)
+    texts = [f"genre{item % 7}" for item in log.items.ids.to_pylist()]
+    values = [[text] for text in texts] if pa.types.is_nested(encoded) else texts
+
+    def scores(genres):
+        with_genres = replace(log, items=replace(log.items, attributes={"genres": genres}))
+        model = fitted(lkmnd.TFIDFScorer, matrix_of(with_genres))
+        return model.score_pairs(frame.user_id, frame.item_id)
+
+    expected = scores(pa.array(values))
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(scores(pa.array(values, encoded)), expected)
 
 
 def test_the_hybrid_pipeline_recommends_a_cold_item_by_content(films):

@@ -86,6 +86,11 @@ def test_implicit_scores_add_up_the_nearest_similarities(frame):
     np.testing.assert_allclose(np.nan_to_num(scores), np.sort(rated)[:, -4:].sum(axis=1), rtol=1e-5)
 
 
+def test_a_sum_of_similarities_only_ranks():
+    assert KNN().tasks == ("rating", "topn")
+    assert KNN(feedback="implicit").tasks == ("topn",)
+
+
 def test_a_new_rating_counts_at_once_and_the_score_is_explained(frame):
     model, (item, *others) = fitted(KNN, matrix_of(frame)), frame.item_id.value_counts().index[:12]
     nearest = model.explain(ItemList(others, rating=np.full(11, 3.0)), item).item_id[0]

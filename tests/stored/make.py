@@ -1,8 +1,15 @@
-"""Store a results folder, a trained model of each kind, and what they gave."""
+"""
+Store a results folder, a trained model of each kind, and what they gave.
+
+    python -m tests.stored.make tests/stored/format-2
+
+A folder is made once, when its format is released, and never again.
+"""
 
 import json
 import pickle
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +19,7 @@ from lenskit.training import TrainingOptions
 
 import lkmnd
 from lkmnd.data.datasets import to_dataset
+from lkmnd.models.saving.stored import MODEL_FORMAT
 from lkmnd.study.choice import choose_model
 from tests.helpers import CONFIGS, described, matrix_of, study
 
@@ -23,10 +31,28 @@ MODELS = {
 }
 
 
-def answers(model):
-    """The scores of a known user, an unknown one, and one who brings a history."""
-    items, history = ItemList([0, 1, 2, 3, 999]), ItemList([4, 5, 6], rating=[5.0, 1.0, 4.0])
+REPEATED_HISTORY = ItemList(
+    [4, 5, 6, 7],
+    rating=[5.0, 1.0, 4.0, 5.0],
+    timestamp=np.array(["2012-01-01", "2012-01-01", "2013-06-01", "2013-07-01"], "datetime64[s]"),
+    count=[3, 1, 1, 2],
+)
+
+
+def answers(model, model_format=MODEL_FORMAT):
+    """
+    The scores of a known user, an unknown one, and one who brings a history.
+
+    From format 2 on, also those of a known user with another history, and with an empty one.
+    """
+    items = ItemList([0, 1, 2, 3, 999])
+    history = ItemList([4, 5, 6], rating=[5.0, 1.0, 4.0])
     queries = [RecQuery(user_id=1), RecQuery(user_id=999), RecQuery(history_items=history)]
+    if model_format >= 2:
+        queries += [
+            RecQuery(user_id=1, history_items=listed, query_time=datetime(2030, 1, 1))
+            for listed in (REPEATED_HISTORY, ItemList([]))
+        ]
     if isinstance(model, Pipeline):
         return [
             model.run("scorer", query=query, items=items).scores().tolist() for query in queries

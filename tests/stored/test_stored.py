@@ -32,7 +32,8 @@ def test_stored_results_open_whole_and_can_be_judged_again(cli, folder, tmp_path
 def test_stored_models_score_as_they_did(folder):
     for name, scores in json.loads((folder / "expected.json").read_text())["scores"].items():
         model = pickle.loads((folder / f"models/{name}.pkl").read_bytes())
-        np.testing.assert_allclose(answers(model), scores, atol=1e-4, err_msg=name)
+        found = answers(model, model_format=int(folder.name.removeprefix("format-")))
+        np.testing.assert_allclose(found, scores, atol=1e-4, err_msg=name)
 
 
 def test_every_model_has_a_stored_example():

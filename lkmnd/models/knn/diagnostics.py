@@ -1,7 +1,6 @@
 """Why a similarity works: hubness, concentration, and error by neighbours and by user."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from lkmnd.data.matrix import Matrix
 from lkmnd.data.reading import Data, read_log
 from lkmnd.data.window import Window
 from lkmnd.errors import InputError
+from lkmnd.models.knn.config import HybridItemKNNConfig
 from lkmnd.models.knn.scorer import HybridItemKNNScorer
 
 SIMILARITIES: dict[str, dict[str, Any]] = {
@@ -57,35 +57,50 @@ def diagnose_knn(
         k: The number of neighbours for hubness and concentration.
         cold: Users with fewer training ratings than this are cold.
         seed: Of the random fifth.
+
+    Returns:
+        A table of each similarity's structure, and one of its errors.
+
+    Example:
+        Compare two structural terms::
+
+            settings = {"Jaccard": {}, "Ochiai": {"structural_term": "ochiai"}}
+            structure, errors = lkmnd.diagnose_knn("ratings.csv", similarities=settings)
     """
-    log = read_log(train)
-    if test is None:
-        tested = np.random.default_rng(seed).permutation(len(log)) < _TEST_SHARE * len(log)
-        if tested.all():
-            raise InputError("one rating is too few to hold some out")
-        known, held = (Matrix.from_log(log, np.flatnonzero(rows)) for rows in (~tested, tested))
-    else:
-        known, held = (Matrix.from_log(part, slice(None)) for part in (log, read_log(test)))
-    structure, errors, rng = [], [], np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    known, held_out = _split(train, test, rng)
+    window = Window.of_matrix(known)
+    structure = []
+    errors = []
     for name, settings in similarities.items():
-        nearest, model = (
-            HybridItemKNNScorer(**{**settings, "save_nbrs": k}),
-            HybridItemKNNScorer(**settings),
-        )
-        nearest.fit(Window.of_matrix(known), rng)
+        nearest = HybridItemKNNScorer(**{**settings, "save_nbrs": k})
+        nearest.fit(window, rng)
+        model = HybridItemKNNScorer(**settings)
         start = perf_counter()
-        model.fit(Window.of_matrix(known), rng)
-        cost = {"train_time": perf_counter() - start}
-        structure.append({"similarity": name} | _structure(nearest, k) | cost)
+        model.fit(window, rng)
+        train_time = perf_counter() - start
+        structure.append({"similarity": name, **_structure(nearest, k), "train_time": train_time})
         for count in max_nbrs:
-            limited = copy(model)
-            limited.config = type(model.config)(**{**settings, "max_nbrs": count})
-            key = {"similarity": name, "max_nbrs": count}
-            errors += [key | row for row in _errors(limited, known, held, cold)]
-    return KNNDiagnostics(pd.DataFrame(structure), pd.DataFrame(errors))
+            model.config = HybridItemKNNConfig(**{**settings, "max_nbrs": count})
+            for row in _errors(model, known, held_out, cold):
+                errors.append({"similarity": name, "max_nbrs": count, **row})
+    return KNNDiagnostics(structure=pd.DataFrame(structure), errors=pd.DataFrame(errors))
+
+
+def _split(train: Data, test: Data | None, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+    """The ratings to train on, and those to predict."""
+    log = read_log(train)
+    if test is not None:
+        return Matrix.from_log(log, slice(None)), Matrix.from_log(read_log(test), slice(None))
+    is_tested = rng.permutation(len(log)) < _TEST_SHARE * len(log)
+    if is_tested.all():
+        raise InputError("one rating is too few to hold some out")
+    known = Matrix.from_log(log, np.flatnonzero(~is_tested))
+    return known, Matrix.from_log(log, np.flatnonzero(is_tested))
 
 
 def _structure(model: HybridItemKNNScorer, k: int) -> dict[str, Any]:
+    """The hubness and the concentration of a model that stores ``k`` neighbours."""
     starts, items, similarities = model.neighbours
     nearest = pd.Series(similarities).groupby(items).agg(["min", "max", "size"])
     full = nearest[nearest["size"] == k]
@@ -93,14 +108,15 @@ def _structure(model: HybridItemKNNScorer, k: int) -> dict[str, Any]:
 
 
 def _errors(
-    model: HybridItemKNNScorer, known: Matrix, held: Matrix, cold: int
+    model: HybridItemKNNScorer, known: Matrix, held_out: Matrix, cold: int
 ) -> Iterator[dict[str, Any]]:
-    scale = known.require_ratings().min(), known.require_ratings().max()
-    errors = np.clip(model.score_batch(held.blinded()), *scale) - held.require_ratings().astype(
-        float
-    )
-    counts = np.append(known.user_counts, 0)[known.users.numbers(held.users.ids)][held.user_codes]
-    groups = {"all": errors, "cold": errors[counts < cold], "established": errors[counts >= cold]}
+    """The error for all users, for cold ones and for established ones."""
+    ratings = known.require_ratings()
+    scores = np.clip(model.score_batch(held_out.blinded()), ratings.min(), ratings.max())
+    errors = scores - held_out.require_ratings().astype(float)
+    known_counts = np.append(known.user_counts, 0)[known.users.numbers(held_out.users.ids)]
+    is_cold = known_counts[held_out.user_codes] < cold
+    groups = {"all": errors, "cold": errors[is_cold], "established": errors[~is_cold]}
     for users, own in groups.items():
         if len(own):
             yield {

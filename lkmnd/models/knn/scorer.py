@@ -100,7 +100,7 @@ class HybridItemKNNScorer(HistoryScorer):
 
         formula = Formula(
             rated=self.explicit and config.rating_term != "none",
-            structure=tuple(np.float32(weight) for weight in STRUCTURES[config.structural_term]),
+            structure=STRUCTURES[config.structural_term],
             exponent=np.float32(config.exponent),
         )
         self.neighbours = find_neighbours(matrix, values, formula, keep=config.save_nbrs)

@@ -84,8 +84,9 @@ def _from_fields(value: dict[str, Any], kind: type) -> Any:
 
 
 def _arrow_bytes(values: pa.Array) -> bytes:
-    """An array in Arrow's stream format. Unlike a pickle, it holds nothing outside a slice."""
-    batch = pa.record_batch({"values": values})
+    """An array in Arrow's stream format."""
+    compact = pa.concat_arrays([values])  # a slice would be padded with the values after it
+    batch = pa.record_batch({"values": compact})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
