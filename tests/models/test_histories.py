@@ -28,6 +28,9 @@ MODELS = {
     "plsa": lambda: lkmnd.PLSAScorer(epochs=5, tempering=0.9),
     "lda": lambda: lkmnd.LDAScorer(epochs=2),
     "tfidf": lkmnd.TFIDFScorer,
+    "fm": lambda: lkmnd.BayesianFMScorer(
+        epochs=8, time_features=True, implicit_features=True, item_attributes="genres"
+    ),
 }
 TRAINING_ROWS = 2000
 

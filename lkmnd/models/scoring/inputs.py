@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,20 +22,6 @@ UNKNOWN = -1
 NO_TIME = np.iinfo(np.int64).min
 """Stands for a missing time, as in NumPy's NaT."""
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
-
-
-class History(NamedTuple):
-    """The known items of a query in ascending order, with their ratings if it has any."""
-
-    items: Codes
-    ratings: Floats | None
-    rows: Longs
-    """Where each stands in ``listed``."""
-    listed: ItemList
-
-    def times(self) -> Longs:
-        """When each was rated, or ``NO_TIME``."""
-        return listed_times(self.listed)[self.rows]
 
 
 def numbers_in(vocabulary: Vocabulary, ids: pa.Array) -> Codes:
@@ -67,25 +53,6 @@ def item_numbers(vocabulary: Vocabulary, items: ItemList) -> Codes:
     if items.vocabulary == vocabulary:
         return frozen(items.numbers(missing="negative"), np.int32)
     return numbers_in(vocabulary, items.ids(format="arrow"))
-
-
-def read_history(vocabulary: Vocabulary, query: RecQuery) -> History | None:
-    """What the query brings, if anything is of use. Of repeated items, the latest counts."""
-    if (listed := query.query_items) is None:
-        return None
-    items, ratings = item_numbers(vocabulary, listed), listed.field("rating")
-    usable = items >= 0
-    if ratings is not None:
-        ratings = np.asarray(ratings, np.float32)
-        usable &= np.isfinite(ratings)
-    rows = np.flatnonzero(usable)
-    if not len(rows):
-        return None
-    if np.any(np.diff(items[rows]) <= 0):
-        rows = rows[np.argsort(listed_times(listed)[rows], kind="stable")][::-1]
-        rows = rows[np.unique(items[rows], return_index=True)[1]]
-    rated = None if ratings is None else frozen(ratings[rows], np.float32)
-    return History(frozen(items[rows], np.int32), rated, rows, listed)
 
 
 def listed_times(items: ItemList, query: RecQuery | None = None) -> Longs:
