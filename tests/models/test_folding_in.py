@@ -120,11 +120,10 @@ def test_bpr_maximises_its_objective(frame, size):
     others = np.linspace(0, len(items) - 1, model.least_negatives).astype(int)
     others = others[~np.isin(others, liked)]
     gaps = items[np.resize(liked, len(others))] - items[others]
-    strengths = np.log2(1 + counts)
-    shares = np.resize(strengths, len(others)) * len(liked) / len(others)
+    shares = np.resize(counts, len(others)) * len(liked) / len(others)
 
     def loss(factors):
-        penalty = 0.02 * strengths.sum() * factors @ factors + np.sum((factors - average) ** 2)
+        penalty = 0.02 * counts.sum() * factors @ factors + np.sum((factors - average) ** 2)
         return penalty / 2 - shares @ log_expit(gaps @ np.append(1, factors))
 
     best = minimize(loss, average, tol=1e-8).x if size else average
@@ -143,7 +142,7 @@ def test_plsa_runs_em_on_the_mixture(frame, tempering):
     for _ in range(30):
         joint = (mixture * model.topic_items.T[liked]) ** tempering
         shares = joint / joint.sum(axis=1, keepdims=True)
-        mixture = np.average(shares, axis=0, weights=np.log2(1 + counts))
+        mixture = np.average(shares, axis=0, weights=counts)
     history = ItemList(model.items.ids(liked), count=counts)
     scores = model(history, ItemList(model.items.ids())).scores()
     np.testing.assert_allclose(scores, mixture @ model.topic_items, atol=1e-6)

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from lenskit import topn_pipeline
 from lenskit.data import ItemList, RecQuery
+from lenskit.training import TrainingOptions
 
 import lkmnd
+from lkmnd.data.datasets import to_dataset
 from lkmnd.data.window import Window
 from lkmnd.models.training.repeats import Weighting
 from tests.helpers import described
@@ -68,7 +71,9 @@ def test_a_model_prefers_what_a_user_repeats(clicks, kind, settings):
     assert share_who_prefer_their_topic("raw") > 0.95
 
 
-@pytest.mark.parametrize(("repeats", "strength"), [("none", 1), ("damped", 3), ("raw", 7)])
+@pytest.mark.parametrize(
+    ("repeats", "strength"), [("none", 1), ("damped", 3), ("raw", 7), ("auto", 7)]
+)
 def test_a_neighbour_counts_by_its_strength(clicks, repeats, strength):
     model, _ = all_scores(lkmnd.HybridItemKNNScorer, clicks, repeats=repeats)
     once = RecQuery(history_items=ItemList([3]))
@@ -95,7 +100,7 @@ def test_a_log_without_repeats_is_unaffected(frame, kind, settings):
 
 
 @each_ranker
-@pytest.mark.parametrize("repeats", ["damped", "raw"])
+@pytest.mark.parametrize("repeats", ["auto", "raw"])
 def test_extreme_weights_give_finite_scores(clicks, kind, settings, repeats):
     weights = np.ones(len(clicks), np.float32)
     weights[::7] = 0
@@ -106,6 +111,26 @@ def test_extreme_weights_give_finite_scores(clicks, kind, settings, repeats):
     assert np.isfinite(scores).all()
 
 
+@each_ranker
+def test_a_data_set_gives_its_repeats_as_events_or_as_counts(clicks, kind, settings):
+    _, expected = all_scores(kind, clicks, **settings)
+    for rows in clicks, clicks.matrix:
+        model = kind(**settings)
+        model.train(to_dataset(rows), TrainingOptions(rng=np.random.default_rng(0)))
+        users, items = np.indices((100, 40)).reshape(2, -1)
+        np.testing.assert_array_equal(model.score_pairs(users, items), expected.ravel())
+
+
+def test_lenskits_history_lookup_finds_the_trained_profile(clicks):
+    weighted = replace(clicks, columns={"weight": pa.array(1 + np.arange(len(clicks)) % 5.0)})
+    model = lkmnd.BPRScorer(epochs=3)
+    pipeline = topn_pipeline(model)
+    pipeline.train(to_dataset(weighted))
+    items = ItemList(np.arange(40))
+    found = pipeline.run("scorer", query=3, items=items).scores()
+    np.testing.assert_array_equal(found, model(3, items).scores())
+
+
 def test_strengths_are_in_units_of_the_typical_event(clicks):
     matrix = replace(
         clicks.matrix.take(np.arange(len(clicks.matrix)) < 5),
@@ -114,4 +139,5 @@ def test_strengths_are_in_units_of_the_typical_event(clicks):
     )
     assert Weighting.of(matrix, "raw").strengths(matrix).tolist() == [1, 3, 7, 0, 0]
     assert Weighting.of(matrix, "damped").strengths(matrix).tolist() == [1, 2, 3, 0, 0]
+    assert Weighting.of(matrix, "auto").strengths(matrix).tolist() == [1, 3, 3, 0, 0]
     assert Weighting.of(matrix, "none").strengths(matrix) is None

@@ -28,5 +28,5 @@ class BPRConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The penalty on the squared factors and biases in each step."""
     positives: Positives = "above-mean"
     """``above-mean``, ``all``, or the least rating that counts."""
-    repeats: Repeats = "damped"
-    """Whether ``n`` events with an item count ``log2(1 + n)`` times, ``n`` times or once."""
+    repeats: Repeats = "auto"
+    """How repeats and weights count. By default each repeat does, and weights are damped."""

@@ -45,8 +45,8 @@ class TFIDFConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The attributes to read, such as ``genres``, ``tags`` or ``title``. By default all text."""
     rating_weight: float = Field(1.0, ge=0)
     """What a rating one standard deviation above the mean adds to its item's weight of 1."""
-    repeats: Repeats = "damped"
-    """Whether ``n`` events with an item count ``log2(1 + n)`` times, ``n`` times or once."""
+    repeats: Repeats = "auto"
+    """How repeats and weights count. By default each repeat does, and weights are damped."""
 
 
 class TFIDFScorer(HistoryScorer):

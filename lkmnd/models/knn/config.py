@@ -39,5 +39,5 @@ class HybridItemKNNConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The weight of one more neighbour whose residual is 0, which tempers weak evidence."""
     feedback: Literal["auto", "explicit", "implicit"] = "auto"
     """Whether ratings are used. By default they are if the data has any."""
-    repeats: Repeats = "damped"
-    """Without ratings, whether ``n`` events count ``log2(1 + n)`` times, ``n`` times or once."""
+    repeats: Repeats = "auto"
+    """How repeats and weights count, if ratings are not used."""

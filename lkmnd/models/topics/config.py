@@ -15,8 +15,8 @@ class TopicConfig(BaseModel, extra="forbid", allow_inf_nan=False):
     """The number of passes over the positives."""
     positives: Positives = "above-mean"
     """``above-mean``, ``all``, or the least rating that counts."""
-    repeats: Repeats = "damped"
-    """Whether ``n`` events with an item count ``log2(1 + n)`` times, ``n`` times or once."""
+    repeats: Repeats = "auto"
+    """How repeats and weights count. By default each repeat does, and weights are damped."""
 
 
 class PLSAConfig(TopicConfig):

@@ -1,14 +1,19 @@
 """How strongly a row counts that stands for several events, or has a weight."""
 
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, frozen
 
-type Repeats = Literal["damped", "raw", "none"]
-"""An item that a user had ``n`` times counts ``log2(1 + n)`` times, ``n`` times, or once."""
+type Repeats = Literal["auto", "raw", "damped", "none"]
+"""
+How often an item counts that a user had ``n`` times, with a mean weight ``w`` of typically 1.
+
+``raw`` is ``n * w``, ``damped`` is ``log2(1 + n * w)``, and ``none`` is once. ``auto`` is
+``n * log2(1 + w)``: every repeat counts, but one huge order does not drown the rest.
+"""
 
 
 class Counted(Protocol):
@@ -39,12 +44,13 @@ class Weighting(NamedTuple):
 
     def strengths(self, rows: Counted) -> Floats | None:
         """Each row's strength, or ``None`` if all are 1. A weight of 0 or less gives 0."""
-        if self.rule == "none":
+        weights = None if self.unit is None else rows.weights
+        if self.rule == "none" or (weights is None and rows.counts is None):
             return None
-        if self.unit is not None and rows.weights is not None:
-            amounts = np.fmax(rows.weights, 0, dtype=np.float64) / self.unit
-        elif rows.counts is not None:
-            amounts = np.maximum(rows.counts, 0, dtype=np.float64)
-        else:
-            return None
-        return frozen(amounts if self.rule == "raw" else np.log2(1 + amounts), np.float32)
+        counts: Any = 1.0 if rows.counts is None else np.maximum(rows.counts, 1, dtype=np.float64)
+        amounts = counts if weights is None else np.fmax(weights, 0, dtype=np.float64) / self.unit
+        if self.rule == "damped":
+            amounts = np.log2(1 + amounts)
+        elif self.rule == "auto" and weights is not None:
+            amounts = counts * np.log2(1 + amounts / counts)
+        return frozen(amounts, np.float32)
