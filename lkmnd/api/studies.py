@@ -14,6 +14,8 @@ from lkmnd.results.folder import Folder
 
 if TYPE_CHECKING:
     from lkmnd.data.reading import Data
+    from lkmnd.study.plan import Plan
+    from lkmnd.study.tuning.tuner import Tuner
 
 
 def history_curve(
@@ -55,6 +57,8 @@ def history_curve(
     user_sample: float | None = None,
     seed: int | None = None,
     repeats: int | None = None,
+    tune: bool | PathName | None = None,
+    trials: int | None = None,
     jobs: int | None = None,
     ray: str | bool | None = None,
     save_outputs: bool | None = None,
@@ -108,6 +112,9 @@ def history_curve(
         user_sample: The share of the users to study; 1.
         seed: Of all random choices; 42.
         repeats: Trainings of each cell; 1.
+        tune: Whether to choose each model's settings anew for each length, on periods before the
+            folds; or a search file to choose them from.
+        trials: The settings tried for each length, the defaults included; 20, or a whole grid.
         jobs: The cores to use. By default LensKit's number.
         ray: The address of a Ray cluster, or ``True`` for a private one.
         save_outputs: Whether to keep predictions and recommendations too.
@@ -144,15 +151,18 @@ def history_curve(
     reporter = Progress(shown=progress)
     with reporter.announcing_compilation():
         plan = Plan(study)
+        tuner = _tuner(plan)
         for line in (plan.log.describe(), *plan.descriptions, *plan.notes):
             reporter.note(line)
         with nullcontext() if folder is None else folder.locked():
             store = CellStore(None if folder is None else folder.path / "cells")
+            crashes = {} if tuner is None else tuner.run(store, reporter)
             worker = Worker.of(plan)
+            waiting = [job for job in plan.jobs() if job.model not in crashes]
             finished, failures = run_jobs(
-                worker, plan.jobs(), store, reporter, cores=study.jobs, ray=study.ray
+                worker, waiting, store, reporter, cores=study.jobs, ray=study.ray
             )
-            result = conclude(collect(plan, worker, finished, failures), plan.study)
+            result = conclude(collect(plan, worker, finished, crashes | failures), plan.study)
             if folder is not None:
                 write_folder(result, folder)
     if result.errors:
@@ -179,7 +189,8 @@ def plan_study(
         settings: Any other setting of :func:`history_curve`.
 
     Returns:
-        A row for each cell. The column ``stored`` says whether ``output`` already has it.
+        A row for each cell. The column ``stored`` says whether ``output`` already has it. With
+        ``tune``, the cells of the trials follow, with their number in the column ``trial``.
 
     Example:
         >>> cells = lkmnd.plan_study("ratings.csv", "bmf", history="1y,all")
@@ -198,5 +209,18 @@ def plan_study(
     plan = Plan(study)
     store = CellStore(None if output is None else Path(output, "cells"))
     Worker.of(plan).warm_up(set(range(len(plan.models))))
+    tuner = _tuner(plan)
+    if tuner is not None:
+        tuner.replay(store)
     stored = [bool(store.get(cell.key, with_outputs=study.save_outputs)) for cell in plan.cells]
-    return cell_table(plan, plan.cells).assign(stored=stored)
+    cells = cell_table(plan, plan.cells).assign(stored=stored)
+    return cells if tuner is None else tuner.with_trials(cells, store)
+
+
+def _tuner(plan: "Plan") -> "Tuner | None":
+    """The plan's tuner. A study that is not tuned is spared the import of Optuna."""
+    if not plan.study.tune:
+        return None
+    from lkmnd.study.tuning.tuner import Tuner
+
+    return Tuner(plan)

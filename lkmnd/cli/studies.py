@@ -92,6 +92,14 @@ if TYPE_CHECKING:
 @options.criteria
 @click.option("--seed", type=int, metavar="N", help="Of all random choices. [42]")
 @click.option("--repeats", type=int, metavar="N", help="Trainings of each cell. [1]")
+@click.option(
+    "--tune",
+    is_flag=False,
+    flag_value="true",
+    metavar="[FILE]",
+    help="Choose settings for each length, from a model's search space or grid, or from FILE.",
+)
+@click.option("--trials", type=int, metavar="N", help="Settings tried for each length. [20]")
 @click.option("--jobs", type=int, metavar="N", help="Cores to use. [all]")
 @click.option(
     "--ray",
@@ -158,8 +166,12 @@ def _list_cells(output: Path | None, settings: dict[str, Any]) -> None:
 
     options.quieten_lenskit()
     cells = plan_study(output=output, **settings)
+    trials = cells[cells["part"] == "trial"]
+    cells = cells.drop(trials.index)
     click.echo(cell_table(cells).to_string(index=False))
     click.echo(f"{len(cells):,} cells, of which {cells['stored'].sum():,} are stored.")
+    if len(trials):
+        click.echo(f"Tuning adds {len(trials):,}, of which {trials['stored'].sum():,} are stored.")
 
 
 def _run(output: Path, settings: dict[str, Any]) -> None:

@@ -60,7 +60,7 @@ def _failures_by_label(plan: Plan, failures: dict[int, Failure]) -> dict[str, Fa
 
 def _row(plan: Plan, cell: Cell) -> dict[str, Any]:
     model = plan.models[cell.model]
-    fold = plan.folds[cell.fold]
+    fold = cell.kept.fold
     return {
         "model": model.model.name,
         "variant": model.model.variant,
@@ -147,6 +147,8 @@ def _model_description(plan: Plan, number: int, failed: dict[str, Failure]) -> d
         "serve": plan.protocols[found.task.name].serve,
         "rows_given": found.positives,
     }
+    if number in plan.tuning:
+        about["tuning"] = plan.tuning[number]
     if found.label in failed:
         about["error"] = failed[found.label].summary
     elif plan.study.save_outputs:

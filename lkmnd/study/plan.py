@@ -1,6 +1,6 @@
 """A study laid out as cells, and checked, before anything is trained."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any
@@ -31,6 +31,9 @@ from lkmnd.study.jobs import EVERYTHING, Job, Selection, Test
 from lkmnd.study.protocols import choose_protocol, deciding_metric
 from lkmnd.study.spec import Study
 from lkmnd.study.study_models import StudyModel, default_task, study_models
+from lkmnd.study.tuning.jobs import model_to_train
+from lkmnd.study.tuning.periods import N_PERIODS
+from lkmnd.study.tuning.tunable import tunable_models
 
 MAX_CELLS = 100_000
 
@@ -98,7 +101,14 @@ class Plan:
 
         self.protocols: dict[str, Protocol] = {}
         """By the name of each task that some model has."""
-        self.models = study_models(study.models or self._default_models(), self.study, self.log)
+        listed = study.models or self._default_models()
+        self.tunables = tunable_models(listed, self.study, self.log) if study.tune else []
+        """If the study is tuned, what is searched for each model."""
+        self.tuning: dict[int, dict[str, Any]] = {}
+        """By model, what the tuner tried and chose."""
+        self.models = [tunable.listed for tunable in self.tunables]
+        if not study.tune:
+            self.models = study_models(listed, self.study, self.log)
         tasks = list(dict.fromkeys(model.task for model in self.models))
         for task in tasks:
             self._protocol(task)
@@ -120,6 +130,8 @@ class Plan:
         self._protocol_identities = {
             name: protocol_identity(protocol) for name, protocol in self.protocols.items()
         }
+        self.rows = self._rows()
+        """By policy, fold and history."""
         self.cells = list(self._cells())
         """By model, policy, fold, history and repeat."""
 
@@ -130,15 +142,20 @@ class Plan:
         return [text for text in (self.design.description, *protocols) if text]
 
     def jobs(self) -> list[Job]:
+        """The jobs of all cells."""
+        return self.merged(cell.job for cell in self.cells)
+
+    def merged(self, jobs: Iterable[Job]) -> list[Job]:
         """Each training once. Those that share a fold, and then a window, are neighbours."""
-        jobs: dict[str, Job] = {}
-        for cell in self.cells:
-            job = cell.job
-            key = self._training_key(self.models[job.model], job.training, job.repeat)
-            earlier = jobs.setdefault(key, job)
-            if cell.key not in earlier.keys:
-                jobs[key] = replace(earlier, tests=earlier.tests + job.tests)
-        return sorted(jobs.values(), key=_running_order)
+        trainings: dict[tuple[str, str], Job] = {}
+        for job in jobs:
+            listed = self.models[job.model]
+            trained = model_to_train(job, listed)
+            key = (listed.identity, self._training_key(trained, job.training, job.repeat))
+            earlier = trainings.setdefault(key, job)
+            if job.keys[0] not in earlier.keys:
+                trainings[key] = replace(earlier, tests=earlier.tests + job.tests)
+        return sorted(trainings.values(), key=_running_order)
 
     def job(self, number: int, model: StudyModel, rows: Rows, repeat: int) -> Job:
         """The job that trains a model on some rows, and tests it once."""
@@ -170,8 +187,11 @@ class Plan:
         study = self.study
         count = len(self.models) * len(study.policy) * len(self.folds)
         count *= len(self.design.lengths) * study.repeats
+        n_trials = sum(tunable.n_trials for tunable in self.tunables)
+        count += n_trials * N_PERIODS * len(study.policy) * len(self.design.lengths)
         if count > MAX_CELLS:
-            raise InputError(f"this study has {count:,} cells; the limit is {MAX_CELLS:,}")
+            cells = f"{count:,} cells" + (" with its trials" if n_trials else "")
+            raise InputError(f"this study has {cells}; the limit is {MAX_CELLS:,}")
 
     def _choose_visits(self, task: Task) -> None:
         empty = []
@@ -190,13 +210,12 @@ class Plan:
             )
 
     def _cells(self) -> Iterator[Cell]:
-        chosen = self._rows()
         repeats = range(self.study.repeats)
         for (number, model), (policy, fold, length), repeat in product(
-            enumerate(self.models), chosen, repeats
+            enumerate(self.models), self.rows, repeats
         ):
             if (model.task.name, self.folds[fold]) in self.visits:
-                rows = chosen[policy, fold, length]
+                rows = self.rows[policy, fold, length]
                 yield Cell(
                     model=number,
                     policy=policy,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lkmnd.data.log import format_time
 from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
@@ -20,7 +20,7 @@ from lkmnd.splitting.design import DesignSettings
 from lkmnd.splitting.policies import POLICIES, RECENT
 
 _SPELLINGS = {"model": "models", "policies": "policy", "extra_metric": "extra_metrics"}
-_PATH_KEYS = ("data", *FILE_OPTIONS)
+_PATH_KEYS = ("data", "tune", *FILE_OPTIONS)
 
 
 class Study(Criteria, DesignSettings, ProtocolSettings, ReadOptions):
@@ -35,6 +35,8 @@ class Study(Criteria, DesignSettings, ProtocolSettings, ReadOptions):
     user_sample: float = Field(1.0, gt=0, le=1)
     seed: int = Field(42, ge=0)
     repeats: int = Field(1, ge=1, le=100)
+    tune: bool | Path = False
+    trials: int | None = Field(None, ge=2, le=1000)
     jobs: int | None = Field(None, ge=1, le=1024, exclude=True)
     ray: str | bool = Field(False, exclude=True)
     save_outputs: bool = False
@@ -54,12 +56,20 @@ class Study(Criteria, DesignSettings, ProtocolSettings, ReadOptions):
                 raise InputError(unknown("policy", name, POLICIES))
         return list(dict.fromkeys(names))
 
+    @model_validator(mode="after")
+    def _check_trials(self) -> Self:
+        if self.trials is not None and not self.tune:
+            raise InputError("--trials says how long to tune, so it needs --tune")
+        return self
+
     @classmethod
     def combine(cls, file: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Self:
         """The settings of a study file, overridden by those of ``settings`` that are not None."""
         stored = {} if file is None else _read_file(Path(file))
         given = _respelt({key: value for key, value in settings.items() if value is not None})
         study = cls.check(stored | given)
+        if study.data is None and isinstance(study.tune, Path):
+            raise InputError(f"no data: --tune took {study.tune} for its file; put the data first")
         if study.data is None:
             raise InputError("no data: name it in the command, or as `data` in the study file")
         return study
@@ -77,8 +87,8 @@ class Study(Criteria, DesignSettings, ProtocolSettings, ReadOptions):
         """The settings as JSON data, without the paths of this machine."""
         settings = self.model_dump(mode="json", exclude={"split"})
         settings["split"] = self.split_name
-        for key in FILE_OPTIONS:
-            if settings[key] is not None:
+        for key in ("tune", *FILE_OPTIONS):
+            if isinstance(getattr(self, key), Path):
                 settings[key] = getattr(self, key).name
         return settings
 

@@ -28,6 +28,7 @@ from lkmnd.study.meter import Meter
 from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.study.plan import Plan
 from lkmnd.study.study_models import StudyModel
+from lkmnd.study.tuning.jobs import model_to_train
 
 _WARM_UP_ROWS = 400
 
@@ -154,7 +155,7 @@ class Worker:
 
     def _train(self, job: Job, window: Window) -> ModelAdapter:
         rng = training_rng(self.seed, job.training, job.repeat)
-        return self.models[job.model].trained(window, rng)
+        return model_to_train(job, self.models[job.model]).trained(window, rng)
 
     def _copy(self, model: ModelAdapter, job: Job) -> ModelAdapter:
         """A trained model for one test alone. One that cannot be copied is trained again."""
