@@ -44,7 +44,7 @@ class Comparison:
     others: Numbers
     gap: Values
     centre: Values
-    """The gap that the bounds lie around; it differs only for lopsided pairs."""
+    """The least gap that is granted. It differs from ``gap`` only for lopsided pairs."""
     user_error: Values
     user_freedom: Values
     fold_error: Values
@@ -81,8 +81,8 @@ class Comparison:
     def bounds(self, risk: float) -> tuple[Values, Values]:
         """The lower and the upper bound of the loss, each of which is wrong with this risk."""
         margin = np.maximum(self.user_margin(risk), self.fold_margin(risk))
-        low = np.minimum(self.centre - margin, self.gap)
-        high = np.maximum(self.centre + margin, self.gap)
+        low = np.minimum(self.centre, self.gap) - margin
+        high = np.maximum(self.centre, self.gap) + margin
         return to_loss(self.metric, low), to_loss(self.metric, high)
 
     def latest_loss(self, risk: float) -> Values:

@@ -24,6 +24,8 @@ class Cost:
     """The share of the verdict's risk that the upper bound was given."""
     value: float
     low: float
+    trusted_low: float
+    """The lower bound, from only those comparisons that rest on enough users."""
     high: float
     against: int
     """The row of ``comparison`` with the largest loss."""
@@ -108,10 +110,13 @@ def bound_cost(population: str, comparison: Comparison, *, risk: float, total_ri
     """The largest loss of a comparison, with an upper bound at ``risk``."""
     losses = comparison.loss
     if np.isnan(losses).all():
-        return Cost(population, comparison, risk, value=nan, low=-inf, high=inf, against=0)
+        return Cost(
+            population, comparison, risk, value=nan, low=-inf, trusted_low=-inf, high=inf, against=0
+        )
     # To pass, a length must hold against every longer one, so that needs no split of the risk.
     # To be shown costly it need lose against only one, so the lower bounds do split it.
     lows, _ = comparison.bounds(total_risk / len(losses))
+    lows = np.where(np.isnan(lows), -inf, lows)
     _, highs = comparison.bounds(risk)
     highs = np.maximum(highs, comparison.latest_loss(total_risk))
     return Cost(
@@ -119,7 +124,8 @@ def bound_cost(population: str, comparison: Comparison, *, risk: float, total_ri
         comparison=comparison,
         risk=risk,
         value=float(np.nanmax(losses)),
-        low=float(np.where(np.isnan(lows), -inf, lows).max()),
+        low=float(lows.max()),
+        trusted_low=float(lows[comparison.effective_users >= MIN_USERS].max(initial=-inf)),
         high=float(np.where(np.isnan(highs), inf, highs).max()),
         against=int(np.nanargmax(losses)),
     )

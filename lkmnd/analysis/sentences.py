@@ -114,7 +114,7 @@ def _answer(name: str, panel: Panel, verdict: pd.Series) -> Iterator[str]:
         tolerance = percent(verdict["confirmed_tolerance"])
         yield f"With a tolerance of {tolerance}, a shorter history is confirmed already."
     estimate = verdict["estimated_history"]
-    if estimate != verdict["sufficient_history"] and panel.reference == "all":
+    if estimate not in (verdict["sufficient_history"], verdict["cost_history"]):
         yield f"By the estimates alone, {_amount(panel, estimate)} would do."
 
 
@@ -141,7 +141,7 @@ def _against_baseline(panel: Panel, curves: pd.DataFrame, curve: pd.DataFrame) -
     baseline = rows_of(
         curves, panel, model=BASELINE, variant="default", population="all", metric=metric.name
     )
-    if baseline.empty or panel.key["model"] == BASELINE:
+    if baseline.empty or panel.label == BASELINE:
         return
     own = curve["value"].max()
     bar = baseline["value"].max()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lkmnd.analysis.bounds import MIN_USERS, Pooled, to_loss
+from lkmnd.analysis.bounds import Pooled, to_loss
 from lkmnd.analysis.costs import Cost, Curve
 from lkmnd.analysis.doubts import objection, remedy
 from lkmnd.analysis.panel import DECIDING, POPULATIONS, Panel
@@ -147,12 +147,12 @@ def _judge(panel: Panel, costs: Costs, criteria: Criteria, obstacle: str) -> dic
     length = min(hopeful, key=lambda name: _distance(worst[name]))
     cost = worst[length]
 
-    if all(any(_is_costly(cost, tolerance) for cost in found) for found in costs.values()):
-        cost = max(costs[length], key=lambda cost: cost.low)
+    if all(any(cost.trusted_low > tolerance for cost in found) for found in costs.values()):
+        cost = max(costs[length], key=lambda cost: cost.trusted_low)
         verdict["status"] = "not-saturated"
         verdict["reason"] = (
             f"for {people(cost.population)}, keeping {in_words(length)} costs "
-            f"{percent(cost.value)}, and at least {percent(cost.low)}"
+            f"{percent(cost.value)}, and at least {percent(cost.trusted_low)}"
         )
     elif obstacle:
         verdict["reason"] = obstacle
@@ -165,10 +165,6 @@ def _judge(panel: Panel, costs: Costs, criteria: Criteria, obstacle: str) -> dic
 def _distance(cost: Cost) -> tuple[bool, float]:
     """Orders costs by how far they are from passing."""
     return not cost.is_trusted, cost.high
-
-
-def _is_costly(cost: Cost, tolerance: float) -> bool:
-    return cost.low > tolerance and cost.effective_users >= MIN_USERS
 
 
 def _describe(panel: Panel, length: str, cost: Cost) -> dict[str, Any]:

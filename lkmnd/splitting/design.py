@@ -96,7 +96,9 @@ def _named_design(log: Log, settings: DesignSettings, lengths: list[Length] | No
     slides = settings.split == "sliding" and "segments" not in settings.model_fields_set
     if period is None and slides and lengths[0].is_duration:
         period = DEFAULT_TEST_PERIOD
-    folds = make_folds(log, settings.split, settings.segments, settings.folds, period)
+    folds = make_folds(
+        log, settings.split, settings.segments, settings.folds, period, skip_empty=True
+    )
     return _design(folds, lengths, None if period is None else Length.parse(period))
 
 
@@ -109,7 +111,7 @@ def _calendar_design(
     period = None if settings.test_period is None else Length.parse(settings.test_period)
 
     if period is not None and n_folds is not None and settings.test_span is None:
-        folds = make_folds(log, "sliding", settings.segments, n_folds, str(period))
+        folds = make_folds(log, "sliding", settings.segments, n_folds, str(period), skip_empty=True)
     else:
         span = _test_span(calendar, settings.test_span, period)
         period = period or calendar.choose_period(span, n_folds or MIN_FOLDS)

@@ -37,9 +37,15 @@ SPLITTERS: dict[str, Splitter] = {
 
 
 def make_folds(
-    log: Log, split: Any, segments: int, folds: int, test_period: str | None = None
+    log: Log,
+    split: Any,
+    segments: int,
+    folds: int,
+    test_period: str | None = None,
+    *,
+    skip_empty: bool = False,
 ) -> list[Fold]:
-    """The checked folds of a log, newest first."""
+    """The checked folds of a log, newest first. ``skip_empty`` passes over calendar periods."""
     if not (2 <= segments <= MAX_SEGMENTS and 1 <= folds < MAX_SEGMENTS):
         raise InputError(
             f"{segments} segments, {folds} folds: lkmnd takes 2 to {MAX_SEGMENTS:,} segments, "
@@ -50,7 +56,10 @@ def make_folds(
     if test_period is not None:
         if split != "sliding":
             raise InputError("--test-period sets the length of sliding folds; drop it or --split")
-        return check_folds(calendar_periods(times, Length.duration(test_period), folds), log)
+        periods = calendar_periods(times, Length.duration(test_period), folds)
+        if skip_empty:
+            periods = [fold for fold in periods if len(times[fold.test_rows(log)])]
+        return check_folds(periods, log)
     if names_cutoffs(split):
         return check_folds(given_cutoffs(split, 0).folds(times, segments)[:folds], log)
     splitter = _find(split) if isinstance(split, str) else split

@@ -155,5 +155,13 @@ def test_a_fold_that_had_nothing_to_test_leaves_no_hole():
     assert str(row.worst_fold_start.date()) == "2019-12-11"
 
 
+def test_two_lengths_that_score_almost_nothing_do_not_hide_that_history_helps():
+    result = judged({"1": 0, "2": 0})
+    users = result.user_metrics
+    hits = users.user_id < users.history.map({"1": 10, "2": 20, "all": 1000})
+    measured = replace(result, user_metrics=users.assign(Hit=hits * 1.0))
+    assert headline(conclude(measured, Criteria(metric="Hit"))).status == "not-saturated"
+
+
 def test_one_length_alone_is_inconclusive():
     assert headline(judged({})).reason == "no length trains on less than the reference"

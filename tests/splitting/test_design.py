@@ -71,6 +71,13 @@ def test_closed_days_and_stray_dates_are_passed_over():
         assert log.position(found.lengths[0].start(fold)) < log.position(fold.test_start)
 
 
+@pytest.mark.parametrize("history", [None, "1,all"])
+def test_a_named_period_without_rows_is_passed_over(history):
+    days = evenly(100)
+    found = design(log_of(days[abs(days - 95) > 1.2]), test_period="1d", folds=10, history=history)
+    assert len(found.folds) == 8 and days_back(found) == 10
+
+
 def test_the_span_grows_while_that_finds_more_users(movielens):
     assert days_back(design(movielens)) > 5 * 365
     assert days_back(design(log_of(evenly(20 * 365), users=100))) <= 365
