@@ -3,19 +3,21 @@
 import numpy as np
 import pytest
 from lenskit import batch, metrics, recommend
-from lenskit.data import ItemListCollection
+from lenskit.data import ItemList, ItemListCollection
 from lenskit.pipeline import predict_pipeline, topn_pipeline
 from lenskit.training import TrainingOptions
-from lkmnd.evaluation.shortcuts import route_to
-from lkmnd.evaluation.window import Window
 
-import lkmnd
-from lkmnd.data.matrix import Matrix
-from lkmnd.evaluation.ranking import RankingExam
-from lkmnd.evaluation.ranking_metrics import RankingMetrics
+from lkmnd import Queries
+from lkmnd.data.datasets import to_dataset
+from lkmnd.data.matrix import Pairs
+from lkmnd.data.window import Window
+from lkmnd.evaluation.evaluator import Profile
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.registry import make_folds
 from lkmnd.study.choice import choose_model
+from lkmnd.study.plan import Plan
+from lkmnd.study.spec import Study
+from lkmnd.study.worker import Worker
 
 QUERIES = 200
 NEAREST = {
@@ -52,7 +54,8 @@ def test_one_query(measure, work, name, who):
 
 @pytest.mark.parametrize("who", ["lkmnd", "LensKit"])
 def test_batch_prediction(measure, work, who):
-    pipeline = predict_pipeline(model := quick("bmf" if who == "lkmnd" else "als-biased"))
+    model = quick("bmf" if who == "lkmnd" else "als-biased")
+    pipeline = predict_pipeline(model)
     pipeline.train(work.dataset, TrainingOptions(rng=0))
     test = work.test[["user_id", "item_id"]]
     if who == "lkmnd":
@@ -72,16 +75,32 @@ def test_top_n_evaluation(measure, work, name, who):
     fold = make_folds(log, "sliding", 11, 1)[0]
     if len(log.users) * len(log.items) > 2e10:  # the first tenth of the test period
         fold = Fold(fold.test_start, (9 * fold.test_start + fold.test_end) // 10)
-    exam = RankingExam(log, fold, "kept", RankingMetrics([], 100))
-    route = route_to(model := quick(name), window := Window(Matrix.from_log(log, exam.past)))
-    route.train(np.random.default_rng(0))
+    study = Study(
+        data=log,
+        models=[quick(name)],
+        task="topn",
+        history="all",
+        split=lambda times, segments, folds: [fold],
+        serve="frozen",
+        candidates="all",
+        exclude_seen="kept",
+    )
+    plan = Plan(study)
+    evaluator = Worker.of(plan).evaluator(plan.models[0].task, plan.folds[0])
+    window = Window.of_log(plan.log, evaluator.past)
+    trained = plan.models[0].trained(window, np.random.default_rng(0))
+    job = f"top-N evaluation, {name}"
     if who == "lkmnd":
-        lkmnd.history_curve(lkmnd.generate_log(3000).log, "popular", history="1", progress=False)
-        measure(f"top-N evaluation, {name}", who, lambda: exam.measure(route, keep_outputs=False))
+        whole = Profile(cut=lambda histories: histories, is_training_data=True, tags_from=0)
+        evaluator.measure(trained, whole, keep_outputs=False)  # loads the kernels
+        measure(job, who, lambda: evaluator.measure(trained, whole, keep_outputs=False))
         return
-    pipeline, lists = topn_pipeline(model), exam.test.test_lists()
-    pipeline.train(window.dataset(), TrainingOptions(retrain=False))
-    test, collector = ItemListCollection.from_arrow(lists[:500]), metrics.MeasurementCollector()
+
+    pipeline = topn_pipeline(trained.model)
+    pipeline.train(to_dataset(window), TrainingOptions(retrain=False))
+    lists = evaluator.test_lists()
+    test = ItemListCollection.from_arrow(lists[:500])
+    collector = metrics.MeasurementCollector()
     for metric in (
         metrics.NDCG(10),
         metrics.Recall(10),
@@ -94,4 +113,47 @@ def test_top_n_evaluation(measure, work, name, who):
     def evaluate():
         return collector.measure_run(batch.recommend(pipeline, test, 100), test)
 
-    measure(f"top-N evaluation, {name}", who, evaluate, scale=len(lists) / len(test))
+    measure(job, who, evaluate, scale=len(lists) / len(test))
+
+
+@pytest.mark.parametrize("name", ["bmf", "time-mf", "bpr", "plsa"])
+@pytest.mark.parametrize("who", ["lkmnd", "LensKit"])
+def test_folding_in(measure, work, name, who):
+    """The time for one query, whose history is a user's rows but for the last."""
+    model = quick(name if who == "lkmnd" else NEAREST.get(name, "als-implicit"))
+    model.train(work.dataset, TrainingOptions(rng=0))
+    train = work.train
+    starts = train.user_starts[:-1]
+    ends = train.user_starts[1:] - 1
+    if who == "lkmnd":
+        queries = Queries(
+            user_ids=train.users.ids,
+            query_times=train.times[ends],
+            events=Window.of_matrix(train),
+            starts=starts,
+            ends=ends,
+        )
+        pairs = Pairs(
+            users=train.users,
+            items=train.items,
+            user_codes=np.arange(len(queries)),
+            item_codes=train.item_codes[ends],
+            times=queries.query_times,
+            queries=queries,
+        )
+        model.score_batch(pairs)  # loads the kernels
+        measure(f"folding in, {name}", who, lambda: model.score_batch(pairs), scale=1 / len(ends))
+        return
+    item_ids = train.items.ids.to_numpy()[train.item_codes]
+    step = max(len(starts) // QUERIES, 1)
+    histories = [
+        ItemList(item_ids[start:end], rating=train.ratings[start:end])
+        for start, end in zip(starts[::step], ends[::step], strict=True)
+    ]
+    asked = ItemList(item_ids[:1])
+    measure(
+        f"folding in, {name}",
+        who,
+        lambda: [model(history, asked) for history in histories],
+        scale=1 / len(histories),
+    )

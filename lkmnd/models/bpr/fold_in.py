@@ -60,7 +60,7 @@ def fit_users(
             positive = positive + 1 if positive + 1 < len(positives) else 0
             negative = negative + 1 if negative + 1 < n_negatives else 0
 
-        _newton(problem, shares[:n_pairs], regularization * own_strengths.sum(), users[user])
+        _newton(problem, shares[:n_pairs], regularization * float(own_strengths.sum()), users[user])
 
 
 @inline

@@ -45,7 +45,7 @@ def predict(
         own_residuals = residuals[own]
         bias = 0.0
         if vote.explicit and len(own_residuals):
-            bias = own_residuals.sum() / (len(own_residuals) + vote.damping)
+            bias = float(own_residuals.sum()) / (len(own_residuals) + vote.damping)
 
         # Collect the votes of the user's items for each place in the list.
         rows = slice(asked.starts[n], asked.starts[n + 1])

@@ -33,12 +33,13 @@ def to_plain(value: Any) -> Any:
         return {"name": value.name, "ids": to_plain(value.id_array())}
     if isinstance(value, pa.Array):
         return _arrow_bytes(value)
-    if is_ours(type(value)):
-        return {name: to_plain(getattr(value, name)) for name in declared_types(type(value))}
-    if type(value) is dict:
+    kind: type = type(value)
+    if is_ours(kind):
+        return {name: to_plain(getattr(value, name)) for name in declared_types(kind)}
+    if kind is dict:
         return {key: to_plain(entry) for key, entry in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(to_plain(entry) for entry in value)
+    if kind in (list, tuple):
+        return kind(to_plain(entry) for entry in value)
     return value
 
 

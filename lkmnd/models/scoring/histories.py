@@ -245,5 +245,6 @@ def _add_up_hashes(lists: Lists, values: NDArray[np.uint32], out: Digests) -> No
         digest = np.uint64(0)
         for row in range(np.uintp(lists.starts[n]), np.uintp(lists.starts[n + 1])):
             value = values[row] if len(values) else bits_of_one
-            digest += random_bits(1, np.int64(lists.items[row]) << 32 | np.int64(value))
+            both = np.int64(lists.items[row]) << 32 | np.int64(value)
+            digest += random_bits(seed=1, position=int(both))
         out[n] = digest

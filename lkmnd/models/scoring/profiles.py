@@ -73,11 +73,11 @@ class HistoryScorer(ArrayScorer):
             for offsets, histories in reader.changed(first, last):
                 changed = first + offsets
                 rows = order[concatenate_ranges(starts[changed], starts[changed + 1])]
-                owners = np.repeat(np.arange(len(changed)), starts[changed + 1] - starts[changed])
+                sizes = starts[changed + 1] - starts[changed]
                 asked = Pairs(
                     users=pairs.users.take(changed),
                     items=pairs.items,
-                    user_codes=owners,
+                    user_codes=np.repeat(np.arange(len(changed), dtype=np.int32), sizes),
                     item_codes=pairs.item_codes[rows],
                     times=None if pairs.times is None else pairs.times[rows],
                     queries=queries.take(changed),
