@@ -14,6 +14,7 @@ import lkmnd
 from lkmnd.data.datasets import to_dataset
 from lkmnd.data.window import Window
 from lkmnd.models.training.repeats import Weighting
+from lkmnd.study.choice import choose_model
 from tests.helpers import described
 
 RANKERS = [
@@ -129,6 +130,11 @@ def test_lenskits_history_lookup_finds_the_trained_profile(clicks):
     items = ItemList(np.arange(40))
     found = pipeline.run("scorer", query=3, items=items).scores()
     np.testing.assert_array_equal(found, model(3, items).scores())
+
+
+@pytest.mark.parametrize("name", ["bpr", "plsa", "lda", "tfidf", "hybrid-knn"])
+def test_the_rule_none_can_be_given_on_the_command_line(name):
+    assert choose_model(f"{name}:repeats=none").fresh().config.repeats == "none"
 
 
 def test_strengths_are_in_units_of_the_typical_event(clicks):

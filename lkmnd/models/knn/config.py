@@ -2,14 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
-from lkmnd.models.training.repeats import Repeats
+from lkmnd.models.training.repeats import NoneAsText, Repeats
 
-_NoneAsText = BeforeValidator(lambda term: "none" if term is None else term)
-RatingTerm = Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], _NoneAsText]
+RatingTerm = Annotated[Literal["pearson", "adjusted-cosine", "cosine", "none"], NoneAsText]
 StructuralTerm = Annotated[
-    Literal["jaccard", "ochiai", "sorensen", "common-neighbours", "none"], _NoneAsText
+    Literal["jaccard", "ochiai", "sorensen", "common-neighbours", "none"], NoneAsText
 ]
 
 

@@ -1,19 +1,25 @@
 """How strongly a row counts that stands for several events, or has a weight."""
 
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, frozen
 
-type Repeats = Literal["auto", "raw", "damped", "none"]
+NoneAsText = BeforeValidator(lambda value: "none" if value is None else value)
+"""For a setting with the choice ``none``, which the command line reads as ``None``."""
+
+type Rule = Literal["auto", "raw", "damped", "none"]
 """
 How often an item counts that a user had ``n`` times, with a mean weight ``w`` of typically 1.
 
 ``raw`` is ``n * w``, ``damped`` is ``log2(1 + n * w)``, and ``none`` is once. ``auto`` is
 ``n * log2(1 + w)``: every repeat counts, but one huge order does not drown the rest.
 """
+Repeats = Annotated[Rule, NoneAsText]
+"""The setting that chooses a rule."""
 
 
 class Counted(Protocol):
@@ -29,12 +35,12 @@ class Counted(Protocol):
 class Weighting(NamedTuple):
     """Gives each row a strength, which is 1 for a single event of typical weight."""
 
-    rule: Repeats = "none"
+    rule: Rule = "none"
     unit: float | None = None
     """The typical weight of a training event, if they had weights."""
 
     @classmethod
-    def of(cls, matrix: Matrix, rule: Repeats) -> "Weighting":
+    def of(cls, matrix: Matrix, rule: Rule) -> "Weighting":
         """The weighting for a training matrix, whose unit of weight then makes no difference."""
         if matrix.weights is None or rule == "none":
             return cls(rule)
