@@ -35,7 +35,7 @@ class TimeKNNConfig(RepeatConfig):
 
     pair_half_life: HalfLife = "auto"
     """The days after which a co-occurrence counts half."""
-    max_distance: int = Field(10, ge=1, le=1000)
+    max_distance: int = Field(10, ge=1, le=250)
     """How many steps apart in a user's sequence two events still co-occur."""
     shrinkage: float = Field(10.0, gt=0)
     """What is added to an item's count of events, so that a rare item's neighbours weigh less."""

@@ -22,11 +22,6 @@ _SESSION_GAP = 3600 * SECOND
 MAX_EVENTS = 5000
 """How many of a query's latest events are read, which bounds the cost of a query."""
 
-STEP_HALF_LIVES = np.array([1.0, 4.0, 32.0])
-"""An event's neighbours weigh less with each event that followed it..."""
-DAY_HALF_LIVES = np.array([1024.0, 64.0, 4.0, 0.25, 1 / 64])
-"""...and with each day. Each of these is a sixteenth of the one before."""
-
 
 class Histories(NamedTuple):
     """Query ``n``, at ``query_times[n]``, has the events from ``starts[n]`` up to ``ends[n]``."""
@@ -88,40 +83,6 @@ def _just_above_mean(ratings: Floats, start: int, end: int) -> np.float32:
             total += ratings[event]
             count += 1
     return np.nextafter(np.float32(total / count), np.float32(np.inf))
-
-
-@inline
-def count_steps(recent: Recent, count: int, steps: Codes) -> None:
-    """
-    How many events followed each of the first ``count``.
-
-    Events at one time, such as a basket, have no order, so all are as far back as their middle one.
-    """
-    first = 0
-    while first < count:
-        last = first + 1
-        while last < count and recent.ages[last] == recent.ages[first]:
-            last += 1
-        for event in range(first, last):
-            steps[event] = (first + last - 1) // 2
-        first = last
-
-
-@inline
-def fill_day_decays(age: float, decays: Doubles) -> None:
-    """``decays[k] = 2 ** (-age / DAY_HALF_LIVES[k])``."""
-    decay = np.exp2(-age / DAY_HALF_LIVES[0])
-    for rung in range(len(DAY_HALF_LIVES)):
-        decays[rung] = decay
-        if decay < 0.1:
-            decay = 0.0
-        for _ in range(4):
-            decay *= decay
-
-
-def step_decays(max_history: int) -> Doubles:
-    """A row for each number of steps, and a column for each of ``STEP_HALF_LIVES``."""
-    return frozen(np.exp2(-np.arange(max_history)[:, None] / STEP_HALF_LIVES), np.float64)
 
 
 def query_events(query: RecQuery, *, training_end: int, time: int) -> Window | None:

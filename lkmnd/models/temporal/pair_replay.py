@@ -1,257 +1,260 @@
-"""What the item-to-item term would have said of each target, for every setting at once."""
+"""What the item-to-item term would have said of each target, for all its weights at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
+from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.grouping import group_rows
+from lkmnd.kernels.simd import LANES, load, prefetch, splat, store
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
 from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles
-from lkmnd.models.temporal.events import ByItem, TrainingEvents
+from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features
-from lkmnd.models.temporal.histories import (
-    DAY_HALF_LIVES,
-    STEP_HALF_LIVES,
-    Histories,
-    Recent,
-    count_steps,
-    fill_day_decays,
-    read_recent,
-    room_for_history,
-    step_decays,
+from lkmnd.models.temporal.histories import Histories, Recent, read_recent, room_for_history
+from lkmnd.models.temporal.pairing import (
+    LOOKAHEAD,
+    N_KINDS,
+    N_PAIR_HALF_LIVES,
+    Pairing,
+    age_in_ticks,
+    count_kinds,
+    neighbourhood,
+    prefetch_around,
+    reverse_kind,
 )
-from lkmnd.models.temporal.neighbours import N_KINDS, Pairing, age_in_ticks, nearby, pair_kind
+from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, fill_recencies, step_decays
 from lkmnd.models.temporal.targets import Targets
 
-N_RECENCIES = len(STEP_HALF_LIVES) * len(DAY_HALF_LIVES)
-"""The ways to weigh a history: each half-life in steps with each half-life in days."""
+_N_PAIR_WEIGHTS = N_KINDS * N_PAIR_HALF_LIVES
 _SAMPLED_EVENTS = 5000
+_TINY = 1e-12
+"""Smaller factors count as 0, so that no product is a subnormal number, which would be slow."""
 
 
 class PairFeatures(NamedTuple):
-    """The features of the item-to-item term, for each recency and each weight of a pair."""
+    """The features of the item-to-item term. The last axis is the recency, padded to ``LANES``."""
 
     hits: Floats
-    """By target, the pairs' half-life, their kind, and recency."""
+    """By target, and by the pairs' kind and half-life."""
     totals: Floats
-    """By target, the pairs' half-life, and recency; if each event were in one pair."""
+    """By target and by the pairs' half-life, if each event were in one pair."""
     kind_counts: Doubles
     """How many pairs of each kind an event is in, on average."""
 
     def even_weights(self) -> Doubles:
         """The same weight for every pair."""
-        return self.normalized(np.ones(self.hits.shape[1] * N_KINDS))
+        return self.normalized(np.ones(_N_PAIR_WEIGHTS))
 
     def normalized(self, weights: Doubles) -> Doubles:
-        """Weights by half-life (row) and kind (column), under which an item's scores sum to 1."""
-        table = weights.reshape(-1, N_KINDS) * (self.kind_counts > 0)
-        return table / max(float(table.sum(axis=0) @ self.kind_counts), NEGLIGIBLE)
+        """Weights by kind (row) and half-life (column), under which an item's scores sum to 1."""
+        table = weights.reshape(N_KINDS, -1) * (self.kind_counts > 0)[:, None]
+        return table / max(float(self.kind_counts @ table.sum(axis=1)), NEGLIGIBLE)
 
     def by_recency(self, pair_weights: Doubles) -> Features:
         """A feature for each recency, given the pairs' weights."""
-        hits = self.hits.reshape(len(self.hits), pair_weights.size, N_RECENCIES)
-        masses = pair_weights @ self.kind_counts
-        return Features(
-            hits=(pair_weights.ravel().astype(np.float32) @ hits).astype(np.float64),
-            totals=(masses.astype(np.float32) @ self.totals).astype(np.float64),
-        )
+        hits = pair_weights.ravel().astype(np.float32) @ self.hits
+        totals = (self.kind_counts @ pair_weights).astype(np.float32) @ self.totals
+        return Features(*(part[:, :N_RECENCIES].astype(np.float64) for part in (hits, totals)))
 
     def by_pair(self, recencies: Doubles) -> Features:
-        """A feature for each half-life and kind of pair, given the recencies' weights."""
-        shares = (recencies / recencies.sum()).astype(np.float32)
-        shape = (len(self.hits), self.hits.shape[1] * N_KINDS)
-        hits = self.hits.reshape(-1, N_RECENCIES) @ shares
-        totals = np.outer(self.totals.reshape(-1, N_RECENCIES) @ shares, self.kind_counts)
-        return Features(hits=hits.reshape(shape).astype(np.float64), totals=totals.reshape(shape))
+        """A feature for each kind and half-life of pair, given the recencies' weights."""
+        shares = np.zeros(LANES, np.float32)
+        shares[:N_RECENCIES] = recencies / recencies.sum()
+        hits = (self.hits @ shares).astype(np.float64)
+        totals = self.kind_counts[:, None] * (self.totals @ shares)[:, None, :]
+        return Features(hits=hits, totals=totals.reshape(hits.shape))
 
 
-class _Sources(NamedTuple):
-    """The latest events of each target's history: a row for each target, newest first."""
+class _Replay(NamedTuple):
+    """The targets, as the kernels need them."""
 
-    sizes: Longs
-    items: Codes
-    recencies: Floats
-    """Each event's weight, for each recency."""
-    scales: Doubles
-    """For each half-life: from a sum of pairs, decayed to the window's end, to the pairs' score."""
+    histories: Histories
+    cutoffs: Longs
+    counts: Doubles
+    """By target, step back and half-life: the count of that event's item at the cutoff."""
+    shrinkages: Doubles
+    """By target and half-life. These and the counts are decayed to the window's end."""
+    by_step: Doubles
 
 
 def replay_pairs(
-    events: TrainingEvents,
-    pairing: Pairing,
-    targets: Targets,
-    config: TimeKNNConfig,
+    events: TrainingEvents, pairing: Pairing, targets: Targets, config: TimeKNNConfig
 ) -> PairFeatures:
     """The features of each target, from its history and from the pairs before its cutoff."""
-    cutoffs = targets.cutoffs
-    n_targets = len(cutoffs)
-    n_rungs = pairing.decays.shape[1]
-    in_order = frozen(np.argsort(cutoffs, kind="stable"), np.int64)
-    sources = _Sources(
-        sizes=np.zeros(n_targets, np.int64),
-        items=np.empty((n_targets, config.max_history), np.int32),
-        recencies=np.empty((n_targets, config.max_history, N_RECENCIES), np.float32),
-        scales=np.empty((n_targets, config.max_history, n_rungs)),
+    n_targets = len(targets.items)
+    replay = _Replay(
+        histories=targets.histories,
+        cutoffs=targets.cutoffs,
+        counts=np.empty((n_targets, config.max_history, N_PAIR_HALF_LIVES)),
+        shrinkages=np.full((n_targets, N_PAIR_HALF_LIVES), config.shrinkage),
+        by_step=step_decays(config.max_history),
     )
-    _read_sources(targets.histories, room_for_history(), step_decays(config.max_history), sources)
+    _count_at_cutoffs(events.items, events.times, events.votes, pairing, replay)
 
-    totals = np.zeros((n_targets, n_rungs, N_RECENCIES), np.float32)
-    counts = np.zeros((events.n_items, n_rungs))
-    timeline = (events.items, events.times, events.votes)
-    _scale_sources(timeline, pairing, cutoffs, in_order, config.shrinkage, counts, sources, totals)
+    stride = len(events) // _SAMPLED_EVENTS + 1
+    features = PairFeatures(
+        hits=np.zeros((n_targets, _N_PAIR_WEIGHTS, LANES), np.float32),
+        totals=np.zeros((n_targets, N_PAIR_HALF_LIVES, LANES), np.float32),
+        kind_counts=count_kinds(pairing.spans, pairing.items, pairing.votes, stride),
+    )
+    starts, order = group_rows(targets.items, events.n_items)
+    times = events.by_item.times
 
-    hits = np.zeros((n_targets, n_rungs, N_KINDS, N_RECENCIES), np.float32)
-    by_item = events.by_item
-    starts, order = group_rows(targets.items[in_order], events.n_items)
-    grouped = frozen(in_order[order], np.int64)
-    work = np.append(0, np.cumsum(np.diff(by_item.starts) * (np.diff(starts) > 0)))
-    run_ranges(
-        lambda first, last: _sum_hits(
-            by_item, pairing, starts, grouped, cutoffs, sources, first, last, hits
-        ),
-        weighted_cuts(work, 50_000),
-    )
-    return PairFeatures(
-        hits=hits,
-        totals=totals,
-        kind_counts=_count_kinds(pairing, max(len(events) // _SAMPLED_EVENTS, 1)),
-    )
+    def sweep(first: int, last: int) -> None:
+        room = room_for_history()
+        _sweep_items(pairing, times, replay, starts, order, first, last, room, features)
+
+    work = np.diff(pairing.item_starts) * (np.diff(starts) > 0) + 50 * np.diff(starts)
+    run_ranges(sweep, weighted_cuts(np.append(0, np.cumsum(work)), 100_000))
+    return features
 
 
 @kernel
-def _read_sources(
-    histories: Histories, recent: Recent, by_step: Doubles, sources: _Sources
+def _count_at_cutoffs(
+    items: Codes, times: Longs, votes: Floats, pairing: Pairing, replay: _Replay
 ) -> None:
-    """Fill in the sizes, items and recencies of ``sources``."""
-    steps = np.empty(len(by_step), np.int32)
-    by_day = np.empty(len(DAY_HALF_LIVES))
-    for target in range(len(sources.sizes)):
-        size = read_recent(histories, target, recent, len(by_step))
-        sources.sizes[target] = size
-        count_steps(recent, size, steps)
-        for event in range(size):
-            sources.items[target, event] = recent.items[event]
-            fill_day_decays(recent.ages[event], by_day)
-            for row in range(len(STEP_HALF_LIVES)):
-                weight = recent.strengths[event] * by_step[steps[event], row]
-                for column in range(len(DAY_HALF_LIVES)):
-                    recency = row * len(DAY_HALF_LIVES) + column
-                    value = weight * by_day[column]
-                    sources.recencies[target, event, recency] = value if value > 1e-12 else 0
-
-
-@kernel
-def _scale_sources(
-    timeline: tuple[Codes, Longs, Floats],
-    pairing: Pairing,
-    cutoffs: Longs,
-    in_order: Longs,
-    shrinkage: float,
-    counts: Doubles,
-    sources: _Sources,
-    totals: Floats,
-) -> None:
-    """Sweep through time with each item's decayed count, to fill in the scales and ``totals``."""
-    items, times, votes = timeline
+    """Sweep through time with each item's counts, and fill in ``replay``'s. Decay its shrinkages."""
+    counts = np.zeros((len(pairing.item_starts) - 1, N_PAIR_HALF_LIVES))
+    decays = pairing.decays
+    histories = replay.histories
     event = 0
-    for target in in_order:
-        while event < len(times) and times[event] < cutoffs[target]:
-            tick = age_in_ticks(pairing, times[event])
-            for rung in range(counts.shape[1]):
-                counts[items[event], rung] += votes[event] * pairing.decays[tick, rung]
+    for target in range(len(replay.cutoffs) - 1, -1, -1):
+        cutoff = replay.cutoffs[target]
+        while event < len(times) and times[event] < cutoff:
+            tick = age_in_ticks(times[event], pairing.end, pairing.ticks_per_day)
+            for rung in range(N_PAIR_HALF_LIVES):
+                counts[items[event], rung] += votes[event] * decays[tick, rung]
             event += 1
 
-        # Counts are decayed to the window's end, so the shrinkage must be, too.
-        tick = age_in_ticks(pairing, cutoffs[target])
-        for source in range(sources.sizes[target]):
-            for rung in range(counts.shape[1]):
-                count = counts[sources.items[target, source], rung]
-                scale = 1 / (count + shrinkage * pairing.decays[tick, rung])
-                sources.scales[target, source, rung] = scale
-                share = np.float32(count * scale) if count * scale > 1e-12 else np.float32(0)
-                for recency in range(N_RECENCIES):
-                    totals[target, rung, recency] += (
-                        share * sources.recencies[target, source, recency]
-                    )
+        tick = age_in_ticks(cutoff, pairing.end, pairing.ticks_per_day)
+        for rung in range(N_PAIR_HALF_LIVES):
+            replay.shrinkages[target, rung] *= decays[tick, rung]
+        for back in range(_n_sources(replay, target)):
+            source = histories.items[histories.ends[target] - 1 - back]
+            for rung in range(N_PAIR_HALF_LIVES):
+                replay.counts[target, back, rung] = counts[source, rung]
+
+
+@inline
+def _n_sources(replay: _Replay, target: int) -> int:
+    """How many of a target's latest events contribute their neighbours."""
+    size = replay.histories.ends[target] - replay.histories.starts[target]
+    return int(min(size, len(replay.by_step)))
 
 
 @kernel
-def _sum_hits(
-    by_item: ByItem,
+def _sweep_items(
     pairing: Pairing,
+    times: Longs,
+    replay: _Replay,
     target_starts: Longs,
-    grouped: Longs,
-    cutoffs: Longs,
-    sources: _Sources,
+    order: Codes,
     first_item: int,
     last_item: int,
-    hits: Floats,
+    recent: Recent,
+    features: PairFeatures,
 ) -> None:
-    """For each item, sweep through its events once, and fill in ``hits`` at each of its cutoffs."""
-    n_rungs = pairing.decays.shape[1]
-    slots = np.full(len(target_starts) - 1, -1, np.int32)
+    """Sweep through each item's events once, and fill in its targets' features on the way."""
+    n_items = len(target_starts) - 1
+    most_targets = (
+        np.diff(target_starts[first_item : last_item + 1]).max() if last_item > first_item else 0
+    )
+    slots = np.zeros(n_items, np.uint32)
+    sources = np.empty(min(most_targets * len(replay.by_step), n_items) + 1, np.int32)
+    sums = np.zeros((len(sources), N_KINDS, N_PAIR_HALF_LIVES))
+    steps = np.empty(len(replay.by_step), np.int32)
+    recencies = np.zeros(LANES, np.float32)
     for item in range(first_item, last_item):
-        targets = grouped[target_starts[item] : target_starts[item + 1]]
-        if not len(targets):
-            continue
+        # Only the pairs with an item of these targets' histories matter. Slot 0 stays empty.
+        n_slots = 1
+        for at in range(target_starts[item], target_starts[item + 1]):
+            n_slots = _give_slots(replay, order[at], item, n_slots, slots, sources)
 
-        # Only the pairs with an item of these targets' histories matter. Each gets a slot.
-        n_slots = 0
-        for target in targets:
-            for source in sources.items[target, : sources.sizes[target]]:
-                if slots[source] < 0 and source != item:
-                    slots[source] = n_slots
-                    n_slots += 1
-        sums = np.zeros((n_slots, N_KINDS, n_rungs))
+        event = pairing.item_starts[item]
+        for at in range(target_starts[item + 1] - 1, target_starts[item] - 1, -1):
+            target = order[at]
+            event = _add_pairs(pairing, times, item, event, replay.cutoffs[target], slots, sums)
+            _sum_over_history(replay, target, slots, sums, recent, steps, recencies, features)
 
-        event = by_item.starts[item]
-        for target in targets:
-            # Add the pairs that were there at this cutoff.
-            cutoff = cutoffs[target]
-            while event < by_item.starts[item + 1] and by_item.times[event] < cutoff:
-                place = pairing.places[event]
-                first, last = nearby(pairing, place)
-                for other in range(first, last):
-                    slot = slots[pairing.items[other]]
-                    if slot >= 0 and pairing.times[other] < cutoff:
-                        kind = pair_kind(pairing, other, place)
-                        tick = age_in_ticks(pairing, pairing.times[other])
-                        for rung in range(n_rungs):
-                            sums[slot, kind, rung] += (
-                                pairing.votes[other] * pairing.decays[tick, rung]
-                            )
-                event += 1
-
-            # Sum them over the target's history.
-            for source in range(sources.sizes[target]):
-                slot = slots[sources.items[target, source]]
-                for kind in range(N_KINDS):
-                    if slot < 0 or sums[slot, kind, 0] == 0:
-                        continue
-                    for rung in range(n_rungs):
-                        score = sums[slot, kind, rung] * sources.scales[target, source, rung]
-                        if score < 1e-12:
-                            break
-                        for recency in range(N_RECENCIES):
-                            weight = sources.recencies[target, source, recency]
-                            hits[target, rung, kind, recency] += np.float32(score) * weight
-
-        for target in targets:
-            for source in sources.items[target, : sources.sizes[target]]:
-                slots[source] = -1
+        for slot in range(1, n_slots):
+            slots[sources[slot]] = 0
+            for kind in range(N_KINDS):
+                for rung in range(N_PAIR_HALF_LIVES):
+                    sums[slot, kind, rung] = 0
 
 
-@kernel
-def _count_kinds(pairing: Pairing, stride: int) -> Doubles:
-    """The mean number of pairs of each kind, over every ``stride``-th event, by their votes."""
-    counts = np.zeros(N_KINDS)
-    votes = 1e-20
-    for place in range(0, len(pairing.items), stride):
-        votes += pairing.votes[place]
-        first, last = nearby(pairing, place)
-        for other in range(first, last):
-            if pairing.items[other] != pairing.items[place]:
-                counts[pair_kind(pairing, place, other)] += pairing.votes[place]
-    return counts / votes
+@inline
+def _give_slots(
+    replay: _Replay, target: int, item: int, n_slots: int, slots: Codes, sources: Codes
+) -> int:
+    """Give a slot to each other item of a target's latest events. Returns the slots in use."""
+    for back in range(_n_sources(replay, target)):
+        source = replay.histories.items[replay.histories.ends[target] - 1 - back]
+        if slots[source] == 0 and source != item:
+            slots[source] = n_slots
+            sources[n_slots] = source
+            n_slots += 1
+    return n_slots
+
+
+@inline
+def _add_pairs(
+    pairing: Pairing, times: Longs, item: int, event: int, cutoff: int, slots: Codes, sums: Doubles
+) -> int:
+    """Add the pairs of an item's events from ``event`` to the cutoff. Returns the next event."""
+    newest_tick = age_in_ticks(cutoff, pairing.end, pairing.ticks_per_day)
+    while event < pairing.item_starts[item + 1] and times[event] < cutoff:
+        ahead = pairing.places[min(event + LOOKAHEAD, len(pairing.places) - 1)]
+        prefetch_around(pairing.items, ahead)
+        prefetch_around(pairing.votes, ahead)
+        prefetch_around(pairing.ticks, ahead)
+        prefetch(pairing.spans, 4 * ahead)
+
+        place = pairing.places[event]
+        first, first_tied, last_tied, last = neighbourhood(pairing.spans, place)
+        for source in range(first, last):
+            at = np.uintp(source)
+            slot = slots[np.uint32(pairing.items[at])]
+            if slot and pairing.ticks[at] >= newest_tick:
+                kind = np.uintp(reverse_kind(place, source, first_tied, last_tied))
+                vote = pairing.votes[at]
+                tick = pairing.ticks[at]
+                for rung in range(N_PAIR_HALF_LIVES):
+                    sums[slot, kind, rung] += vote * pairing.decays[tick, rung]
+        event += 1
+    return event
+
+
+@inline
+def _sum_over_history(
+    replay: _Replay,
+    target: int,
+    slots: Codes,
+    sums: Doubles,
+    recent: Recent,
+    steps: Codes,
+    recencies: Floats,
+    features: PairFeatures,
+) -> None:
+    """Add each latest event's recencies, times its item's scores, to the target's features."""
+    size = read_recent(replay.histories, target, recent, len(steps))
+    count_steps(recent.ages, size, steps)
+    for back in range(size):
+        fill_recencies(recent.ages[back], replay.by_step, steps[back], recencies)
+        weights = load(recencies, 0) * splat(np.float32(recent.strengths[back]))
+        slot = slots[recent.items[back]]
+        for rung in range(N_PAIR_HALF_LIVES):
+            count = replay.counts[target, back, rung]
+            scale = 1 / (count + replay.shrinkages[target, rung])
+            _add_row(features.totals, target * N_PAIR_HALF_LIVES + rung, count * scale, weights)
+            for kind in range(N_KINDS):
+                row = target * _N_PAIR_WEIGHTS + kind * N_PAIR_HALF_LIVES + rung
+                _add_row(features.hits, row, sums[slot, kind, rung] * scale, weights)
+
+
+@inline
+def _add_row(table: Floats, row: int, factor: float, vector: Any) -> None:
+    single = np.float32(factor if factor > _TINY else 0.0)
+    store(table, row * LANES, load(table, row * LANES) + splat(single) * vector)

@@ -16,9 +16,10 @@ from lkmnd.models.temporal.decay import (
 )
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
-from lkmnd.models.temporal.histories import DAY_HALF_LIVES, STEP_HALF_LIVES, Histories
-from lkmnd.models.temporal.neighbours import Neighbours, find_neighbours, make_pairing
+from lkmnd.models.temporal.histories import Histories
+from lkmnd.models.temporal.neighbours import Neighbours, find_neighbours
 from lkmnd.models.temporal.pair_replay import replay_pairs
+from lkmnd.models.temporal.pairing import make_pairing
 from lkmnd.models.temporal.popularity import HORIZON_EDGES, Popularity
 from lkmnd.models.temporal.targets import LAG, Targets, sample_targets
 
@@ -34,7 +35,7 @@ class Personal(NamedTuple):
     repeat_weights: Doubles
     """One for each half-life of the user's own counts."""
     recency_weights: Doubles
-    """A row for each of ``STEP_HALF_LIVES``, and a column for each of ``DAY_HALF_LIVES``."""
+    """One for each of the ``N_RECENCIES``."""
     neighbours: Neighbours
 
 
@@ -62,8 +63,8 @@ def fit_pairs(events: TrainingEvents, popularity: Popularity, config: TimeKNNCon
     weights = _fit(targets, *basic, pairs.by_recency(pair_weights))
     return Personal(
         repeat_weights=weights[_N_SHARED:n_basic],
-        recency_weights=weights[n_basic:].reshape(len(STEP_HALF_LIVES), len(DAY_HALF_LIVES)),
-        neighbours=find_neighbours(events, pairing, pair_weights, config),
+        recency_weights=weights[n_basic:],
+        neighbours=find_neighbours(pairing, pair_weights, config),
     )
 
 
@@ -99,7 +100,9 @@ def _shared_features(
     votes = events.item_votes(targets.items, targets.cutoffs)
     horizon = np.searchsorted(HORIZON_EDGES[1:], LAG)
     blend = bin_decays(half_lives(config.half_life)) @ popularity.weights[horizon]
-    popular = votes @ blend / np.maximum(events.all_votes(targets.cutoffs) @ blend, NEGLIGIBLE)
+    cutoffs, numbers = np.unique(targets.cutoffs, return_inverse=True)
+    totals = events.all_votes(cutoffs) @ blend
+    popular = votes @ blend / np.maximum(totals[numbers], NEGLIGIBLE)
 
     sizes = np.diff(events.by_item.starts)
     level = max(np.sort(sizes)[-_TAIL_RANK:][0], 1)

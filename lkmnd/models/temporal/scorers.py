@@ -25,16 +25,15 @@ from lkmnd.models.temporal.events import (
     event_strengths,
 )
 from lkmnd.models.temporal.histories import (
-    DAY_HALF_LIVES,
     NOTHING,
     Histories,
     query_events,
     room_for_history,
-    step_decays,
 )
 from lkmnd.models.temporal.neighbours import Neighbours
 from lkmnd.models.temporal.personal import fit_pairs, fit_repeats
 from lkmnd.models.temporal.popularity import Popularity, fit_popularity, horizons_of
+from lkmnd.models.temporal.recency import N_RECENCIES, step_decays
 from lkmnd.models.temporal.scoring import Terms, add_to_pairs, add_to_rows
 
 
@@ -257,11 +256,12 @@ class RepeatScorer(TrendingScorer):
         if queries.events is not None:
             history_numbers = numbers_in(self.items, queries.events.items.ids)
             history_columns = frozen(items.numbers(queries.events.items.ids), np.int32)
-        recency, neighbours = self._pair_term()
+        max_history, recency_weights, neighbours = self._pair_term()
         return Terms(
             repeat_half_life=half_lives(self.config.repeat_half_life)[0],
             repeat_weights=frozen(self.repeat_weights, np.float64),
-            recency=frozen(recency, np.float64),
+            by_step=step_decays(max_history),
+            recency_weights=frozen(recency_weights, np.float64),
             neighbours=Neighbours(
                 starts=frozen(neighbours.starts, np.int64),
                 items=frozen(neighbours.items, np.int32),
@@ -272,10 +272,10 @@ class RepeatScorer(TrendingScorer):
             model_columns=model_columns,
         )
 
-    def _pair_term(self) -> tuple[Doubles, Neighbours]:
-        """The weights of a history's events and the items' neighbours, of which there are none."""
+    def _pair_term(self) -> tuple[int, Doubles, Neighbours]:
+        """How many events of a history count, their weights, and the neighbours; here none."""
         nobody = Neighbours(np.zeros(1, np.int64), np.zeros(0, np.int32), NOTHING)
-        return np.zeros((0, len(DAY_HALF_LIVES))), nobody
+        return 0, np.zeros(N_RECENCIES), nobody
 
 
 class TimeKNNScorer(RepeatScorer):
@@ -301,7 +301,7 @@ class TimeKNNScorer(RepeatScorer):
     config: TimeKNNConfig
 
     recency_weights: Doubles
-    """The weight of a history's event, by half-life in steps (row) and in days (column)."""
+    """The weight of each product of a decay in steps and one in days, for a history's event."""
     neighbours: Neighbours
 
     def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
@@ -311,9 +311,8 @@ class TimeKNNScorer(RepeatScorer):
         self.recency_weights = personal.recency_weights
         self.neighbours = personal.neighbours
 
-    def _pair_term(self) -> tuple[Doubles, Neighbours]:
-        by_step = step_decays(self.config.max_history)
-        return np.einsum("ns,sd->nd", by_step, self.recency_weights), self.neighbours
+    def _pair_term(self) -> tuple[int, Doubles, Neighbours]:
+        return self.config.max_history, self.recency_weights, self.neighbours
 
 
 def _numbered_in_time_order(window: Window) -> Window:

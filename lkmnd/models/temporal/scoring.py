@@ -7,15 +7,13 @@ import numpy as np
 from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.models.temporal.decay import Doubles, blended_decay
 from lkmnd.models.temporal.histories import (
-    DAY_HALF_LIVES,
     MAX_EVENTS,
     Histories,
     Recent,
-    count_steps,
-    fill_day_decays,
     read_recent,
 )
 from lkmnd.models.temporal.neighbours import Neighbours
+from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, fill_recencies
 
 
 class Terms(NamedTuple):
@@ -24,8 +22,9 @@ class Terms(NamedTuple):
     repeat_half_life: float
     """The longest of the ladder."""
     repeat_weights: Doubles
-    recency: Doubles
-    """A row for each number of steps up to ``max_history``, a column for each half-life in days."""
+    by_step: Doubles
+    """The decays for each number of steps up to ``max_history``."""
+    recency_weights: Doubles
     neighbours: Neighbours
     history_numbers: Codes
     """The model's number for each item of the histories, or -1."""
@@ -40,10 +39,10 @@ def add_to_rows(
     histories: Histories, terms: Terms, recent: Recent, first: int, rows: Floats
 ) -> None:
     """Add the personal terms of the query ``first + n`` to ``rows[n]``."""
-    steps = np.empty(len(terms.recency), np.int32)
-    by_day = np.empty(len(DAY_HALF_LIVES))
+    steps = np.empty(len(terms.by_step), np.int32)
+    recencies = np.empty(N_RECENCIES, np.float32)
     for row in range(len(rows)):
-        _add_terms(histories, first + row, terms, recent, steps, by_day, rows[row])
+        _add_terms(histories, first + row, terms, recent, steps, recencies, rows[row])
 
 
 @kernel
@@ -58,13 +57,13 @@ def add_to_pairs(
     scores: Floats,
 ) -> None:
     """Add the personal terms of query ``first + n`` to ``scores[starts[n] : starts[n + 1]]``."""
-    steps = np.empty(len(terms.recency), np.int32)
-    by_day = np.empty(len(DAY_HALF_LIVES))
+    steps = np.empty(len(terms.by_step), np.int32)
+    recencies = np.empty(N_RECENCIES, np.float32)
     row = np.zeros(n_columns, np.float32)  # only the columns that were just set are read
     for query in range(len(starts) - 1):
         for pair in range(starts[query], starts[query + 1]):
             row[columns[pair]] = scores[pair]
-        _add_terms(histories, first + query, terms, recent, steps, by_day, row)
+        _add_terms(histories, first + query, terms, recent, steps, recencies, row)
         for pair in range(starts[query], starts[query + 1]):
             scores[pair] = row[columns[pair]]
 
@@ -76,7 +75,7 @@ def _add_terms(
     terms: Terms,
     recent: Recent,
     steps: Codes,
-    by_day: Doubles,
+    recencies: Floats,
     row: Floats,
 ) -> None:
     size = read_recent(histories, query, recent, MAX_EVENTS)
@@ -91,17 +90,17 @@ def _add_terms(
             row[column] += np.float32(decay * recent.strengths[event])
 
     # The neighbours of the latest events.
-    size = min(size, len(terms.recency))
-    count_steps(recent, size, steps)
+    size = min(size, len(terms.by_step))
+    count_steps(recent.ages, size, steps)
     neighbours = terms.neighbours
     for event in range(size):
         item = terms.history_numbers[recent.items[event]]
         if item < 0:
             continue
-        fill_day_decays(recent.ages[event], by_day)
+        fill_recencies(recent.ages[event], terms.by_step, steps[event], recencies)
         recency = 0.0
-        for rung in range(len(by_day)):
-            recency += terms.recency[steps[event], rung] * by_day[rung]
+        for number in range(N_RECENCIES):
+            recency += terms.recency_weights[number] * recencies[number]
         weight = np.float32(recency * recent.strengths[event])
         for at in range(np.uintp(neighbours.starts[item]), np.uintp(neighbours.starts[item + 1])):
             column = terms.model_columns[np.uint32(neighbours.items[at])]

@@ -11,13 +11,14 @@ from lkmnd.models.temporal.events import ByUser, TrainingEvents
 from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, Histories
 
 LAG = 2.0
-"""How many days before a target its model was trained, on average."""
+"""How many days before a target its model was trained."""
 
 _NEWEST = 3000
 """The sample's density halves over this many of the newest events, and goes on falling."""
 _DENSITY = 2000
 """How many targets there are for each factor of *e* that it falls by."""
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_SHARING = 8
+"""How many neighbouring targets have one cutoff."""
 
 
 class Targets(NamedTuple):
@@ -29,7 +30,7 @@ class Targets(NamedTuple):
     histories: Histories
     """Its user's events strictly before it."""
     cutoffs: Longs
-    """When its model was trained."""
+    """When its model was trained. None is later than the one before."""
 
 
 def sample_targets(events: TrainingEvents) -> Targets:
@@ -67,16 +68,16 @@ def sample_targets(events: TrainingEvents) -> Targets:
         items=frozen(events.items[rows[kept]], np.int32),
         counts=counts[kept].astype(np.float64),
         histories=histories,
-        cutoffs=_cutoffs(events, histories.query_times, steps_back[kept]),
+        cutoffs=frozen(_cutoffs(events, rows)[kept], np.int64),
     )
 
 
-def _cutoffs(events: TrainingEvents, times: Longs, steps_back: Longs) -> Longs:
-    """In a window too short for the lag, half of the time before a target is still trained on."""
-    spread = 0.5 + steps_back * _GOLDEN_RATIO % 1
+def _cutoffs(events: TrainingEvents, rows: Longs) -> Longs:
+    """In a window too short for the lag, most of the time before a target is still trained on."""
+    oldest_sharing = np.minimum(np.arange(len(rows)) | (_SHARING - 1), len(rows) - 1)
+    times = events.times[rows[oldest_sharing]]
     available = times.astype(np.float64) - events.times[:1]
-    lags = spread * np.minimum(LAG * DAY, available / 3)
-    return frozen(times - lags.astype(np.int64), np.int64)
+    return times - np.minimum(LAG * DAY, available / 3).astype(np.int64)
 
 
 @kernel

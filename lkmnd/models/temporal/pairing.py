@@ -1,0 +1,161 @@
+"""
+Which events co-occur: those that stand near each other in a user's sequence.
+
+A pair has a kind, by its order and distance, and the age of the event that it is seen from.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
+from lkmnd.kernels.simd import prefetch
+from lkmnd.kernels.threads import run_ranges, weighted_cuts
+from lkmnd.models.temporal.config import TimeKNNConfig
+from lkmnd.models.temporal.decay import Doubles, days_between
+from lkmnd.models.temporal.events import TrainingEvents
+
+EARLIER, TOGETHER, NEXT, LATER = range(4)
+"""The kinds of pair: the neighbour is earlier, at the same time, just after, or later still."""
+N_KINDS = 4
+NEXT_STEPS = 2
+"""How many steps are just after."""
+
+N_PAIR_HALF_LIVES = 4
+_PAIR_HALF_LIVES = np.array([4096.0, 512.0, 64.0, 8.0])
+_TICKS_PER_HALF_LIFE = 8
+"""Ages are rounded down to ticks, which are this fraction of the shortest half-life."""
+_MAX_TICKS = 900 * _TICKS_PER_HALF_LIFE
+"""Older events count as this old, since a double could not hold their decay."""
+
+LOOKAHEAD = 6
+"""How many events ahead a sweep asks for memory, since an item's events lie far apart."""
+
+type Spans = NDArray[np.uint8]
+
+
+class Pairing(NamedTuple):
+    """What it takes to find and weigh pairs. The first four are in the order of ``ByUser``."""
+
+    items: Codes
+    votes: Floats
+    ticks: NDArray[np.uint16]
+    """Each event's age."""
+    spans: Spans
+    """How many of its neighbours are before it, tied before it, tied after it, and after it."""
+    item_starts: Longs
+    places: Codes
+    """Where each event of ``ByItem`` stands in that order."""
+    decays: Doubles
+    """A row for each age in ticks, and a column for each half-life."""
+    ticks_per_day: float
+    end: int
+
+
+def make_pairing(events: TrainingEvents, config: TimeKNNConfig) -> Pairing:
+    ladder = _PAIR_HALF_LIVES
+    if config.pair_half_life != "auto":
+        ladder = np.full(N_PAIR_HALF_LIVES, config.pair_half_life)
+    ticks_per_day = float(_TICKS_PER_HALF_LIFE / ladder[-1])
+    ages = np.arange(_MAX_TICKS + 1) / ticks_per_day
+
+    by_user = events.by_user
+    ticks = np.empty(len(events), np.uint16)
+    spans = np.empty((len(events), 4), np.uint8)
+
+    def describe(first: int, last: int) -> None:
+        starts = by_user.starts[first : last + 1]
+        _measure_spans(starts, by_user.times, config.max_distance, spans)
+        rows = slice(starts[0], starts[-1])
+        _count_ticks(by_user.times[rows], events.end, ticks_per_day, ticks[rows])
+
+    run_ranges(describe, weighted_cuts(by_user.starts, 200_000))
+    return Pairing(
+        items=by_user.items,
+        votes=events.votes_by_user(),
+        ticks=ticks,
+        spans=spans,
+        item_starts=events.by_item.starts,
+        places=frozen(events.places.take(events.by_item.rows), np.int32),
+        decays=np.exp2(-ages[:, None] / ladder),
+        ticks_per_day=ticks_per_day,
+        end=events.end,
+    )
+
+
+@inline
+def age_in_ticks(time: int, end: int, ticks_per_day: float) -> int:
+    """The row of ``Pairing.decays`` for an event at this time."""
+    return int(min(days_between(time, end) * ticks_per_day, _MAX_TICKS))
+
+
+@inline
+def neighbourhood(spans: Spans, place: int) -> tuple[int, int, int, int]:
+    """Where an event's neighbours begin, those at its time begin and end, and the last ones end."""
+    return (
+        place - np.int64(spans[place, 0]),
+        place - np.int64(spans[place, 1]),
+        place + np.int64(spans[place, 2]) + 1,
+        place + np.int64(spans[place, 3]) + 1,
+    )
+
+
+@inline
+def prefetch_around(values: NDArray[np.generic], place: int) -> None:
+    """Ask for the values of an event and of its nearest neighbours."""
+    prefetch(values, place - 10)
+    prefetch(values, place)
+    prefetch(values, place + 10)
+
+
+@kernel
+def count_kinds(spans: Spans, items: Codes, votes: Floats, stride: int) -> Doubles:
+    """The mean number of pairs of each kind, over every ``stride``-th event, by their votes."""
+    counts = np.zeros(N_KINDS)
+    total = 1e-20
+    for place in range(0, len(items), stride):
+        total += votes[place]
+        first, first_tied, last_tied, last = neighbourhood(spans, place)
+        for other in range(first, last):
+            if items[other] != items[place]:
+                counts[pair_kind(place, other, first_tied, last_tied)] += votes[place]
+    return counts / total
+
+
+@inline
+def pair_kind(source: int, neighbour: int, first_tied: int, last_tied: int) -> int:
+    """The kind of a pair, given the range of the events at the time of ``source``."""
+    last_next = max(last_tied, source + NEXT_STEPS + 1)
+    return int(neighbour >= first_tied) + int(neighbour >= last_tied) + int(neighbour >= last_next)
+
+
+@inline
+def reverse_kind(neighbour: int, source: int, first_tied: int, last_tied: int) -> int:
+    """The same kind, given the range of the events at the time of ``neighbour``."""
+    first_next = min(first_tied, neighbour - NEXT_STEPS)
+    return int(source < last_tied) + int(source < first_tied) + int(source < first_next)
+
+
+@kernel
+def _measure_spans(starts: Longs, times: Longs, max_distance: int, spans: Spans) -> None:
+    for user in range(len(starts) - 1):
+        start = starts[user]
+        end = starts[user + 1]
+        n_tied = 0
+        for place in range(start, end):
+            is_tied = place > start and times[place] == times[place - 1]
+            n_tied = n_tied + 1 if is_tied else 0
+            spans[place, 0] = min(place - start, max_distance)
+            spans[place, 1] = min(n_tied, max_distance)
+        for place in range(end - 1, start - 1, -1):
+            is_tied = place < end - 1 and times[place] == times[place + 1]
+            n_tied = n_tied + 1 if is_tied else 0
+            spans[place, 2] = min(n_tied, max_distance)
+            spans[place, 3] = min(end - 1 - place, max_distance)
+
+
+@kernel
+def _count_ticks(times: Longs, end: int, ticks_per_day: float, ticks: NDArray[np.uint16]) -> None:
+    for event in range(len(times)):
+        ticks[event] = age_in_ticks(times[event], end, ticks_per_day)
