@@ -30,9 +30,9 @@ from .models.knn.scorer import HybridItemKNNScorer as HybridItemKNNScorer
 from .models.temporal.config import RepeatConfig as RepeatConfig
 from .models.temporal.config import TimeKNNConfig as TimeKNNConfig
 from .models.temporal.config import TrendingConfig as TrendingConfig
-from .models.temporal.scorers import RepeatScorer as RepeatScorer
-from .models.temporal.scorers import TimeKNNScorer as TimeKNNScorer
-from .models.temporal.scorers import TrendingScorer as TrendingScorer
+from .models.temporal.repeat import RepeatScorer as RepeatScorer
+from .models.temporal.time_knn import TimeKNNScorer as TimeKNNScorer
+from .models.temporal.trending import TrendingScorer as TrendingScorer
 from .models.time_mf.config import TimeAwareMFConfig as TimeAwareMFConfig
 from .models.time_mf.scorer import TimeAwareMFScorer as TimeAwareMFScorer
 from .models.topics.config import LDAConfig as LDAConfig

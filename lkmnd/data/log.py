@@ -154,7 +154,7 @@ class Events:
             ties.append(self.ratings.view(np.uint32))
         ties += [self.columns[name] for name in sorted(self.columns)]
         ties += [self.marks[condition] for condition in sorted(self.marks)]
-        return Log(**vars(self.take(_sort_order(self.times, ties))))
+        return Log(**vars(self.take(sort_order(self.times, ties))))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -207,7 +207,7 @@ def _ranks(values: pa.Array) -> NDArray[np.int64]:
     return ranks[encoded.indices.to_numpy()]
 
 
-def _sort_order(times: NDArray[np.int64], ties: list[_Key]) -> NDArray[np.intp]:
+def sort_order(times: NDArray[np.int64], ties: list[_Key]) -> NDArray[np.intp]:
     """Like ``np.lexsort``, but each further 32-bit key sorts only the rows that are still tied."""
     # Sorting numbers is several times faster than sorting an index, so each carries its position.
     # The low bits of a time that make room for it become the first of the further keys.

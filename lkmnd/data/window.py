@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities, decoded
-from lkmnd.data.log import Log, Rows, take_columns
+from lkmnd.data.log import Log, Rows, sort_order, take_columns
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys, group_rows
@@ -110,12 +110,18 @@ class Window:
 
     def sorted(self) -> Self:
         """The events in time order. Ties are ordered by content, as in a log."""
-        if self.in_time_order or self.times is None:
+        if self.in_time_order or self.times is None or not len(self):
             return self
-        keys: list[NDArray[Any]] = [self.item_codes, self.user_codes, self.times]
+        ties: list[NDArray[Any]] = [self.user_codes, self.item_codes]
         if self.ratings is not None:
-            keys.insert(0, self.ratings.view(np.uint32))
-        return replace(self.take(np.lexsort(keys)), in_time_order=True)
+            ties.append(self.ratings.view(np.uint32))
+        return replace(self.take(sort_order(self.times, ties)), in_time_order=True)
+
+    def renumbered(self) -> Self:
+        """The same events, with numbers only for the users and items that have one."""
+        users, user_codes = _renumbered(self.users, self.user_codes)
+        items, item_codes = _renumbered(self.items, self.item_codes)
+        return replace(self, users=users, items=items, user_codes=user_codes, item_codes=item_codes)
 
     def with_matrix(self, matrix: Matrix) -> Self:
         """This window, spared the work of deriving a matrix that is already at hand."""
@@ -143,13 +149,8 @@ class Window:
     @cached_property
     def sequences(self) -> "Sequences":
         """Each user's events in time order, numbered as in :attr:`matrix`."""
-        events = self.sorted()
-        users, user_codes = _renumbered(self.users, events.user_codes)
-        items, item_codes = _renumbered(self.items, events.item_codes)
-        starts, order = group_rows(user_codes, len(users))
-        events = replace(
-            events, users=users, items=items, user_codes=user_codes, item_codes=item_codes
-        )
+        events = self.sorted().renumbered()
+        starts, order = group_rows(events.user_codes, len(events.users))
         return Sequences(starts, replace(events.take(order), in_time_order=False))
 
     def to_frame(self) -> pd.DataFrame:
@@ -176,7 +177,7 @@ class Sequences:
 
 
 def training_window(
-    log: Log, rows: Rows, start: int, cutoff: int, condition: str | None = None
+    log: Log, rows: Rows, sort_order, start: int, cutoff: int, condition: str | None = None
 ) -> Window:
     """Some rows of a log, whose items have the tags that were given in ``[start, cutoff)``."""
     items = without_availability(log.items)

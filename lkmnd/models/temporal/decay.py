@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lkmnd.data.log import DAY
 from lkmnd.kernels import Floats, Longs, frozen, inline, kernel
+from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.temporal.config import HalfLife
 
 type Doubles = NDArray[np.float64]
@@ -18,6 +19,7 @@ type Doubles = NDArray[np.float64]
 NEGLIGIBLE = 1e-20
 """A weight below this counts as none."""
 
+_EARLIEST = int(np.iinfo(np.int64).min)
 _LADDER = 4.0 ** np.arange(7, -4, -1)
 """In days, from 45 years down to 22 minutes."""
 AGE_EDGES = np.append(0, 2.0 ** np.arange(-7, 17))
@@ -86,27 +88,29 @@ def sum_by_age(
     Their ``times`` ascend, and ``running[e]`` is the total weight of all events before ``e``.
     """
     sums = np.zeros((len(moments), len(edges) - 1))
-    _sum_by_age(
-        frozen(times, np.int64),
-        frozen(running, np.float64),
-        frozen(starts, np.int64),
-        frozen(ends, np.int64),
-        frozen(moments, np.int64),
-        frozen(edges * DAY, np.float64),
-        sums,
-    )
+    times = frozen(times, np.int64)
+    starts = frozen(starts, np.int64)
+    ends = frozen(ends, np.int64)
+    moments = frozen(moments, np.int64)
+    running = frozen(running, np.float64)
+    ages = frozen(shifted(0, edges), np.int64)
+
+    def count(first: int, last: int) -> None:
+        _sum_by_age(times, starts, ends, moments, running, ages, first, last, sums)
+
+    run_ranges(count, even_cuts(len(moments), 2000))
     return sums
 
 
 @inline
-def first_from(times: Longs, start: int, end: int, moment: float) -> int:
+def first_from(times: Longs, start: int, end: int, moment: int) -> int:
     """The first of the events from ``start`` up to ``end`` that is not before the moment."""
     size = end - start
     while size > 1:
         half = size >> 1
-        start += half if times[start + half - 1] < moment else 0
+        start += half * int(times[np.uintp(start + half - 1)] < moment)
         size -= half
-    return start + (size == 1 and times[start] < moment)
+    return start + int(size == 1 and times[start] < moment)
 
 
 @kernel
@@ -121,21 +125,29 @@ def _accumulate(weights: Floats, totals: Doubles) -> None:
 @kernel
 def _sum_by_age(
     times: Longs,
-    running: Doubles,
     starts: Longs,
     ends: Longs,
     moments: Longs,
-    edges: Doubles,
+    running: Doubles,
+    edges: Longs,
+    first_row: int,
+    last_row: int,
     sums: Doubles,
 ) -> None:
-    for row in range(len(moments)):
+    for row in range(first_row, last_row):
         start = starts[row]
-        end = first_from(times, start, ends[row], moments[row] - edges[0])
+        end = first_from(times, start, ends[row], _before(moments[row], edges[0]))
         for column in range(len(edges) - 1):
             if end == start:
                 break
-            edge = moments[row] - edges[column + 1]
+            edge = _before(moments[row], edges[column + 1])
             if times[end - 1] >= edge:
                 first = first_from(times, start, end, edge)
                 sums[row, column] = running[end] - running[first]
                 end = first
+
+
+@inline
+def _before(moment: int, age: int) -> int:
+    """The difference, or the earliest time that there is."""
+    return max(moment, _EARLIEST + age) - age

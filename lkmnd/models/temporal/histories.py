@@ -3,21 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from lenskit.data import ItemList, RecQuery
 
-from lkmnd.data.entities import Entities
-from lkmnd.data.log import SECOND
-from lkmnd.data.queries import EventQuery
-from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline
-from lkmnd.models.scoring.inputs import NO_TIME, listed_times
 from lkmnd.models.temporal.decay import Doubles, days_between
 
 NOTHING: Floats = frozen([], np.float32)
-
-_SESSION_GAP = 3600 * SECOND
-"""How long after all that is known a session without any time takes place."""
 
 MAX_EVENTS = 5000
 """How many of a query's latest events are read, which bounds the cost of a query."""
@@ -83,58 +73,3 @@ def _just_above_mean(ratings: Floats, start: int, end: int) -> np.float32:
             total += ratings[event]
             count += 1
     return np.nextafter(np.float32(total / count), np.float32(np.inf))
-
-
-def query_events(query: RecQuery, *, training_end: int, time: int) -> Window | None:
-    """
-    The events that a LensKit query brings, oldest first, or ``None`` if it brings no list.
-
-    History without times counts as of the end of training. A session or a context without times
-    has just happened, in the order listed.
-    """
-    lists = {
-        "history": query.history_items,
-        "session": query.session_items,
-        "context": query.context_items,
-    }
-    wanted = query.query_source or set(lists)
-    if isinstance(query, EventQuery) and query.event_items is not None:
-        lists = {"history": query.event_items}
-        wanted = "history"
-    now = time
-    if time == NO_TIME:
-        given = [listed_times(listed) for listed in lists.values() if listed is not None]
-        now = np.concatenate([[training_end], *given]).max() + _SESSION_GAP
-    tables = []
-    for source, listed in lists.items():
-        if listed is None or source not in ({wanted} if isinstance(wanted, str) else wanted):
-            continue
-        just_now = now - SECOND * np.arange(len(listed), 0, -1)
-        tables.append(_event_table(listed, training_end if source == "history" else just_now))
-    if not tables:
-        return None
-
-    table = pa.concat_tables(tables).sort_by("time").combine_chunks()
-    items = table["item"].combine_chunks().dictionary_encode()
-    return Window(
-        users=Entities(pa.array([0])),
-        items=Entities(items.dictionary),
-        user_codes=np.zeros(len(table), np.int32),
-        item_codes=items.indices.to_numpy(),
-        times=table["time"].to_numpy(),
-        ratings=table["rating"].to_numpy(),
-        columns={name: table[name].combine_chunks() for name in ("weight", "count")},
-    )
-
-
-def _event_table(listed: ItemList, default_times: int | Longs) -> pa.Table:
-    """A list's items as text, so that lists with any type of id can be joined."""
-    times = listed_times(listed)
-    columns = {
-        "item": listed.ids(format="arrow").cast(pa.string()),
-        "time": np.where(times == NO_TIME, default_times, times),
-    }
-    for name in ("rating", "weight", "count"):
-        given = listed.field(name)
-        columns[name] = np.full(len(listed), np.nan if given is None else given, np.float32)
-    return pa.table(columns)

@@ -70,12 +70,13 @@ def _find_neighbours(
     """
     sums = np.zeros(len(sizes), np.float32)
     keys = np.empty(len(sizes) + 1, np.int64)
+    counts = np.empty(N_PAIR_HALF_LIVES)
     scaled = np.empty((N_KINDS, N_PAIR_HALF_LIVES))
     by_kind = np.empty(N_KINDS, np.float32)
     bits = sums.view(np.int32)
     n_found = 0
     for item in range(first_item, last_item):
-        _divide_by_counts(pairing, item, weights, shrinkage, scaled)
+        _divide_by_counts(pairing, item, weights, shrinkage, counts, scaled)
         n_met = _sum_pairs(pairing, item, scaled, by_kind, sums, keys)
         _add_scores_to_keys(keys, n_met, bits)
         sizes[item] = min(n_met, n_kept)
@@ -90,10 +91,14 @@ def _find_neighbours(
 
 @inline
 def _divide_by_counts(
-    pairing: Pairing, item: int, weights: Doubles, shrinkage: float, scaled: Doubles
+    pairing: Pairing,
+    item: int,
+    weights: Doubles,
+    shrinkage: float,
+    counts: Doubles,
+    scaled: Doubles,
 ) -> None:
     """``scaled[kind, h] = weights[kind, h] / (count_h(item) + shrinkage)``."""
-    counts = scaled[0]
     for rung in range(N_PAIR_HALF_LIVES):
         counts[rung] = shrinkage
     for event in range(pairing.item_starts[item], pairing.item_starts[item + 1]):

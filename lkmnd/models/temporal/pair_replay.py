@@ -115,7 +115,7 @@ def replay_pairs(
 def _count_at_cutoffs(
     items: Codes, times: Longs, votes: Floats, pairing: Pairing, replay: _Replay
 ) -> None:
-    """Sweep through time with each item's counts, and fill in ``replay``'s. Decay its shrinkages."""
+    """Sweep through time with each item's counts, to fill in those of ``replay``."""
     counts = np.zeros((len(pairing.item_starts) - 1, N_PAIR_HALF_LIVES))
     decays = pairing.decays
     histories = replay.histories
@@ -158,9 +158,9 @@ def _sweep_items(
 ) -> None:
     """Sweep through each item's events once, and fill in its targets' features on the way."""
     n_items = len(target_starts) - 1
-    most_targets = (
-        np.diff(target_starts[first_item : last_item + 1]).max() if last_item > first_item else 0
-    )
+    most_targets = 0
+    for item in range(first_item, last_item):
+        most_targets = max(most_targets, target_starts[item + 1] - target_starts[item])
     slots = np.zeros(n_items, np.uint32)
     sources = np.empty(min(most_targets * len(replay.by_step), n_items) + 1, np.int32)
     sums = np.zeros((len(sources), N_KINDS, N_PAIR_HALF_LIVES))
