@@ -35,7 +35,7 @@ CASES = {
         history="7d,30d,90d,180d,all",
         exclude_seen="none",
         folds=12,
-        peer_folds=4,
+        peer_folds=2,
         reading={
             "columns": "user=CustomerID,item=StockCode,time=InvoiceDate",
             "where": "Quantity > 0 AND CustomerID IS NOT NULL",
@@ -53,7 +53,7 @@ CASES = {
         test_period="7d", history="3d,14d,60d,120d,all", exclude_seen="kept", folds=12, peer_folds=1
     ),
     "ml-latest-small": Case(
-        test_period="180d", history="1y,2y,4y,8y,all", exclude_seen="kept", folds=12, peer_folds=4
+        test_period="180d", history="1y,2y,4y,8y,all", exclude_seen="kept", folds=12, peer_folds=3
     ),
 }
 

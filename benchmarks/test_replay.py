@@ -30,9 +30,15 @@ class OwnCounts:
         return scores
 
 
-def replayed(work, model, exclude_seen):
+def visits_of(work, n_rows):
+    """The targets of each query in the newest rows, by user and time."""
+    tested = work.log.to_frame(slice(work.log.position(work.log.times[-n_rows]), None))
+    return tested.groupby(["user_id", "timestamp"]).item_id.agg(list).groupby("user_id").head(50)
+
+
+def replayed(work, model, exclude_seen, n_rows=TESTED_ROWS):
     """The seconds that the harness takes to answer and measure the queries, without training."""
-    cutoff = pd.Timestamp(work.log.times[-TESTED_ROWS])
+    cutoff = pd.Timestamp(work.log.times[-n_rows])
     result = lkmnd.history_curve(
         work.log, model, split=cutoff, exclude_seen=exclude_seen, progress=False, **SETTINGS
     )
@@ -46,7 +52,7 @@ def looped(work, fit):
     recommend = fit(events[:first])
     tested = events[first:]
     by_user = dict(tuple(events[events.user_id.isin(tested.user_id)].groupby("user_id")))
-    visits = tested.groupby(["user_id", "timestamp"]).item_id.agg(list).groupby("user_id").head(50)
+    visits = visits_of(work, TESTED_ROWS)
     metric = NDCG(n=10)
 
     def loop():
@@ -100,3 +106,19 @@ def test_replay(measure, work, job, model, fit, exclude_seen, who):
         measure.record(seconds=measure(job, who, lambda: replayed(work, model, exclude_seen)))
     else:
         measure(job, who, looped(work, fit))
+
+
+@pytest.mark.parametrize("model", ["trending", "repeat", "time-knn"])
+def test_temporal_replay(measure, work, model):
+    """Over as many queries as a fold has, scaled to those of the loop through item KNN."""
+    job = f"replay of {model}"
+    replayed(work, model, "kept")  # loads the kernels
+    n_rows = len(work.log) // 20
+    scale = len(visits_of(work, TESTED_ROWS)) / len(visits_of(work, n_rows))
+    seconds = measure(job, "lkmnd", lambda: replayed(work, model, "kept", n_rows), once=True)
+    measure.record(seconds=seconds * scale, scaled=True)
+
+
+@pytest.mark.parametrize("model", ["trending", "repeat", "time-knn"])
+def test_temporal_replay_peer(measure, work, model):
+    measure(f"replay of {model}", "a loop through LensKit's item KNN", looped(work, fit_pipeline))

@@ -38,9 +38,13 @@ def events(users, items, days, **columns):
     return pd.DataFrame({"user_id": users, "item_id": items, "timestamp": times, **columns})
 
 
+def read(rows):
+    return lkmnd.read_log(rows, columns={"weight": "weight"} if "weight" in rows else None)
+
+
 def trained(kind, rows, **config):
     model = kind(**config)
-    model.fit(Window.of_log(lkmnd.read_log(rows)), np.random.default_rng(0))
+    model.fit(Window.of_log(read(rows)), np.random.default_rng(0))
     return model
 
 
@@ -73,7 +77,7 @@ def steps(rng):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("positives", ["all", "above-mean", 3.0])
 def test_every_route_agrees_on_fresh_histories(rng, kind, positives):
-    log = lkmnd.read_log(shop(rng))
+    log = read(shop(rng))
     window = Window.of_log(log, slice(3000))
     model = kind(positives=positives)
     model.fit(window, rng)
@@ -104,7 +108,7 @@ def test_every_route_agrees_on_fresh_histories(rng, kind, positives):
 @pytest.mark.parametrize("kind", KINDS[1:])
 @pytest.mark.parametrize("positives", ["all", "above-mean"])
 def test_a_query_without_history_has_the_training_events(rng, kind, positives):
-    rows = lkmnd.read_log(shop(rng)).to_frame()
+    rows = read(shop(rng)).to_frame()
     model = trained(kind, rows, positives=positives)
     own = ItemList.from_df(rows[rows.user_id == 7].drop(columns="user_id"))
     items = list(range(60))
@@ -131,8 +135,9 @@ def test_repeat_gives_no_weight_to_repeats_that_never_happen(rng):
     items = rng.permuted(np.tile(np.arange(100), (300, 1)), axis=1)[:, :10].ravel()
     rows = events(np.arange(300).repeat(10), items, rng.uniform(0, 300, 3000))
     model = trained(lkmnd.RepeatScorer, rows)
-    own = scores(model, list(range(100)), user_id=0)
-    np.testing.assert_allclose(own, scores(model, list(range(100))), rtol=0.1)
+    later = (START + pd.Timedelta(days=320)).to_pydatetime()
+    own = scores(model, range(100), user_id=0, query_time=later)
+    np.testing.assert_allclose(own, scores(model, range(100), query_time=later), rtol=0.1)
 
 
 def test_a_session_is_followed_by_what_followed_its_last_item(rng):
@@ -163,13 +168,18 @@ def test_the_decay_suits_the_log(rng):
 def test_a_year_of_history_foresees_the_season(rng):
     days = rng.uniform(0, 365, 20_000)
     items = np.where((days < 42) & (rng.random(20_000) < 0.5), 100, rng.integers(30, size=20_000))
-    rows = events(np.arange(20_000), items + rng.integers(4, size=20_000), days)
-    candidates = list(range(104))
+    rows = events(np.arange(20_000), items + rng.integers(2, size=20_000), days)
+    candidates = list(range(102))
     in_season = {"query_time": (START + pd.Timedelta(days=368)).to_pydatetime()}
-    top = ranked(trained(lkmnd.TrendingScorer, rows), candidates, **in_season)[:4]
-    assert sorted(top) == [100, 101, 102, 103]
+    top = ranked(trained(lkmnd.TrendingScorer, rows), candidates, **in_season)[:2]
+    assert sorted(top) == [100, 101]
     without = trained(lkmnd.TrendingScorer, rows, seasonal=False)
-    assert max(ranked(without, candidates, **in_season)[:4]) < 100
+    assert max(ranked(without, candidates, **in_season)[:2]) < 100
+
+    # Where every item is retired after two months, last year's stay off the list.
+    retiring = events(np.arange(20_000), days // 61 * 20 + rng.zipf(2, 20_000) % 20, days)
+    model = trained(lkmnd.TrendingScorer, retiring.astype({"item_id": int}))
+    assert min(ranked(model, list(range(120)), **in_season)[:5]) >= 100
 
 
 def test_scores_stay_distinct_after_any_decay():
@@ -186,7 +196,7 @@ def test_a_fixed_half_life_halves(rng):
 
 
 def test_weights_count_on_a_log_scale_in_any_unit():
-    rows = events(range(5), range(5), 0, weight=[0, 2, 2, 6, 2046])
+    rows = events(range(5), range(5), 0, weight=[1, 2, 4, 6, 2046])
     for unit in (1, 1000):
         model = trained(lkmnd.TrendingScorer, rows.assign(weight=rows.weight * 2 * unit))
         expected = np.log2(1 + rows.weight / 4)

@@ -18,12 +18,14 @@ _PAUSE = 3600 * SECOND
 
 def as_batch(query: RecQuery, user_ids: pa.Array, *, training_end: int) -> Queries:
     """
-    A batch of this one query. Its events are ``None`` if the query brings no list.
+    A batch of this one query, for a user whose id is null if training lacks it.
 
     A query without a time is made at the latest time known. History without times counts as of the
     end of training. A session or a context without times has just happened, in the order listed.
     """
     lists = _chosen_lists(query)
+    if not lists and user_ids.null_count:
+        lists = {"history": ItemList()}
     times = {source: listed_times(listed) for source, listed in lists.items()}
     now = listed_times(ItemList([0]), query)[0]
     if now == NO_TIME:

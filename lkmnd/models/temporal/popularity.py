@@ -6,6 +6,7 @@ of a cutoff take part. They are the ones that get listed, and the long tail, whi
 events, would ask for a slower decay than suits them.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,20 +24,16 @@ from lkmnd.models.temporal.decay import (
     shifted,
 )
 from lkmnd.models.temporal.events import ByItem, TrainingEvents
-from lkmnd.models.temporal.fitting import WEAK_PRIOR, Features, fit_weights
+from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.leaders import find_leaders
+from lkmnd.models.temporal.seasons import least_season_weight, season_edges, seasonal_votes
 
 HORIZON_EDGES = np.array([0, 1.0, 8.0, 32.0, 256.0])
 """Days since training. The longer ago it was, the less the last hours before it have to say."""
 _N_HORIZONS = len(HORIZON_EDGES) - 1
 
-_YEAR = 365.25
-_SEASON_YEARS = 3
-"""How many earlier years the seasonal term looks at."""
-_SEASON_DAYS = 7.0
-"""How far outside the same dates an event of those years may be."""
-_SEASON_CONFIDENCE = 0.02
-"""As a share of the events. A season that has yet to begin has left no evidence of itself."""
+_SEASON_GUESS = 0.02
+"""The season's share of a score where nothing speaks for or against it."""
 _TIE_BREAK = 1e-15
 """The weight of a slow decay that orders the items whose events have all decayed to nothing."""
 
@@ -59,13 +56,13 @@ def horizons_of(end: int, times: Longs) -> Longs:
 def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity:
     """Fit the weights of the half-lives and the season for each horizon, and count with them."""
     ladder = half_lives(config.half_life)
-    scores = np.zeros((_N_HORIZONS, events.n_items))
+    season_bins = [season_edges(*days) for days in pairwise(HORIZON_EDGES)]
+    seasonal = np.zeros((_N_HORIZONS, events.n_items))
     if config.seasonal:
-        for horizon in range(_N_HORIZONS):
-            scores[horizon] = _seasonal_votes(events, _season_edges(horizon))
-    weights = _fit_blends(events, bin_decays(ladder), season_sizes=scores.sum(axis=1))
-    scores *= weights[:, -1:]
+        seasonal = np.array([seasonal_votes(events, edges) for edges in season_bins])
+    weights = _fit_blends(events, bin_decays(ladder), season_bins, seasonal.sum(axis=1))
 
+    scores = np.zeros_like(seasonal)
     by_item = events.by_item
     blends = frozen(weights[:, :-1], np.float64)
 
@@ -73,13 +70,18 @@ def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity
         _add_decayed_counts(by_item, first, last, events.end, ladder[0], blends, scores)
 
     run_ranges(add_counts, weighted_cuts(by_item.starts, 100_000))
+    for horizon in np.flatnonzero(seasonal.any(axis=1)):
+        least = least_season_weight(seasonal[horizon], current=scores[horizon])
+        scores[horizon] += max(weights[horizon, -1], least) * seasonal[horizon]
     scores /= np.maximum(scores.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     return Popularity(weights=blends, shares=frozen(scores, np.float32))
 
 
-def _fit_blends(events: TrainingEvents, decays: Doubles, *, season_sizes: Doubles) -> Doubles:
+def _fit_blends(
+    events: TrainingEvents, decays: Doubles, season_bins: list[Doubles], season_sizes: Doubles
+) -> Doubles:
     """For each horizon (row), the weight of each half-life and, last, of the season."""
-    newest, oldest = _season_edges(horizon=1)[:2]
+    newest, oldest = season_bins[1][:2]
     leaders = find_leaders(events, season=(newest, oldest))
     decayed = events.item_votes(leaders.items, leaders.cutoffs) @ decays
     decayed_totals = leaders.totals(decayed)
@@ -91,12 +93,15 @@ def _fit_blends(events: TrainingEvents, decays: Doubles, *, season_sizes: Double
     followed = events.item_votes(leaders.items, shifted(leaders.cutoffs, far_edge), ages)[:, ::-1]
 
     blends = np.empty((_N_HORIZONS, decays.shape[1] + 1))
-    guessed_shares = np.ones(blends.shape[1])
+    guessed_shares = np.append(np.ones(decays.shape[1]), _SEASON_GUESS * decays.shape[1])
     for horizon, width in enumerate(np.diff(HORIZON_EDGES)):
         seasonal = np.zeros((len(decayed), 1))
         if season_sizes[horizon] > 0:
-            by_age = events.item_votes(leaders.items, leaders.cutoffs, _season_edges(horizon))
+            by_age = events.item_votes(leaders.items, leaders.cutoffs, season_bins[horizon])
             seasonal = by_age[:, ::2].sum(axis=1, keepdims=True)
+
+            # It says nothing against a season that the window ends before it.
+            seasonal[shifted(leaders.cutoffs, HORIZON_EDGES[horizon + 1]) > events.end] = 0
         features = Features(
             hits=np.hstack([decayed, seasonal]),
             totals=np.hstack([decayed_totals, leaders.totals(seasonal)]),
@@ -106,32 +111,12 @@ def _fit_blends(events: TrainingEvents, decays: Doubles, *, season_sizes: Double
 
         # An event that follows several cutoffs is shared among them.
         counts = followed[:, horizon] * np.minimum(leaders.spacings / width, 1)
-        confidence = np.full(len(sizes), WEAK_PRIOR)
-        confidence[-1] += _SEASON_CONFIDENCE * counts.sum()
-        guess = guessed_shares / sizes
-        blends[horizon] = fit_weights(features, counts, guess=guess, confidence=confidence)
+        blends[horizon] = fit_weights(features, counts, guess=guessed_shares / sizes)
 
         # A window may be too short to show the next horizon, so this one is the guess for it.
         shares = blends[horizon] * sizes
         guessed_shares[:-1] = 0.1 + 0.9 * shares[:-1] / shares.mean()
     return blends
-
-
-def _season_edges(horizon: int) -> Doubles:
-    """Bins of age, of which every other one holds the horizon's dates in an earlier year."""
-    years = _YEAR * np.arange(1, _SEASON_YEARS + 1)
-    newest = years - HORIZON_EDGES[horizon + 1] - _SEASON_DAYS
-    oldest = years - HORIZON_EDGES[horizon] + _SEASON_DAYS
-    return np.column_stack([newest, oldest]).ravel()
-
-
-def _seasonal_votes(events: TrainingEvents, edges: Doubles) -> Doubles:
-    """Each item's votes in every other bin of age, at the window's end."""
-    bounds = np.searchsorted(events.times, shifted(events.end, -edges))
-    counts = np.zeros(events.n_items)
-    for last, first in bounds.reshape(-1, 2):
-        counts += np.bincount(events.items[first:last], events.votes[first:last], events.n_items)
-    return counts
 
 
 @kernel

@@ -1,0 +1,44 @@
+"""The seasonal term: the events on the same dates of earlier years."""
+
+import numpy as np
+
+from lkmnd.models.temporal.decay import Doubles, shifted
+from lkmnd.models.temporal.events import TrainingEvents
+
+_YEAR = 365.25
+_N_YEARS = 3
+_DAYS_BEHIND = 7.0
+_DAYS_AHEAD = 2.0
+"""The days before and after the same dates that count too."""
+_MOST_OVERLAP = 0.5
+
+
+def season_edges(first_day: float, last_day: float) -> Doubles:
+    """Bins of age, of which every other one holds some coming days' dates in an earlier year."""
+    years = _YEAR * np.arange(1, _N_YEARS + 1)
+    newest = years - last_day - _DAYS_AHEAD
+    oldest = years - first_day + _DAYS_BEHIND
+    return np.column_stack([newest, oldest]).ravel()
+
+
+def seasonal_votes(events: TrainingEvents, edges: Doubles) -> Doubles:
+    """Each item's votes in every other bin of age, at the window's end."""
+    bounds = np.searchsorted(events.times, shifted(events.end, -edges))
+    votes = np.zeros(events.n_items)
+    for last, first in bounds.reshape(-1, 2):
+        votes += np.bincount(events.items[first:last], events.votes[first:last], events.n_items)
+    return votes
+
+
+def least_season_weight(seasonal: Doubles, current: Doubles) -> float:
+    """
+    The weight below which the seasonal votes do not go, beside the current ones.
+
+    A season that is about to begin has left no evidence in a window of one year, since its items
+    look like retired ones. But where much of last year's demand is today's too, items last, and
+    those that are missing may well be back. Among news, or with few events, the overlap is near 0.
+    """
+    if not (seasonal.any() and current.any()):
+        return 0.0
+    overlap = np.minimum(seasonal / seasonal.sum(), current / current.sum()).sum()
+    return float(min(overlap, _MOST_OVERLAP) ** 2 * current.sum() / seasonal.sum())
