@@ -39,7 +39,8 @@ def errors(name, train, test):
 
 
 def ndcg(name, train, test):
-    pipeline, collector = topn_pipeline(choose_model(name).fresh()), MeasurementCollector()
+    pipeline = topn_pipeline(choose_model(name).fresh())
+    collector = MeasurementCollector()
     pipeline.train(from_interactions_df(train), TrainingOptions(rng=0))
     collector.add_metric(NDCG(10))
     liked = test[test.rating > test.user_id.map(train.groupby("user_id").rating.mean())]

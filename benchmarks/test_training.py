@@ -62,7 +62,8 @@ def test_fm(measure, work, factors, job, implicit, who):
             embedding_size=factors, epochs=EPOCHS, implicit_features=implicit, max_draws=draws
         )
         return measure.record(rmse_of(train(measure, job, model, work.dataset), work))
-    peer, short = peers.MyFM(work.train, factors, implicit=implicit), is_large(work, factors)
+    peer = peers.MyFM(work.train, factors, implicit=implicit)
+    short = is_large(work, factors)
     measure(job, who, lambda: peer.fit(2 if short else EPOCHS), once=True)
     scaled = {"seconds": peer.seconds, "scaled": True}
     measure.record(scaled if short else work.rmse(peer.predict(work.test.u, work.test.i)))
@@ -85,10 +86,8 @@ def test_mf_surprise(measure, work, factors):
 
     if is_large(work, factors):
         pytest.skip("Surprise holds each rating as Python objects, and is not the fastest peer")
-    data, model = (
-        peers.surprise_trainset(work.train),
-        SVD(factors, EPOCHS, lr_all=0.01, reg_all=0.05),
-    )
+    data = peers.surprise_trainset(work.train)
+    model = SVD(factors, EPOCHS, lr_all=0.01, reg_all=0.05)
     measure("bmf", "Surprise", lambda: model.fit(data))
     measure.record(
         work.rmse([model.predict(*pair).est for pair in zip(work.test.u, work.test.i, strict=True)])
@@ -100,10 +99,8 @@ def test_mf_lenskit(measure, work, factors):
     model = BiasedMFScorer(embedding_size=factors, epochs=epochs)
     train(measure, "bmf", model, work.dataset, "LensKit", scale=10 / epochs)
     if epochs == 10:
-        users, items = (
-            model.users.numbers(work.test.user_id),
-            model.items.numbers(work.test.item_id),
-        )
+        users = model.users.numbers(work.test.user_id)
+        items = model.items.numbers(work.test.item_id)
         products = np.einsum("nk,nk->n", model.user_embeddings[users], model.item_embeddings[items])
         biases = (
             model.bias.global_bias + model.bias.user_biases[users] + model.bias.item_biases[items]
@@ -118,7 +115,8 @@ def test_bpr(measure, work, factors, who):
     if who == "lkmnd":
         model = lkmnd.BPRScorer(embedding_size=factors, epochs=EPOCHS, positives="all")
         return measure.record(ndcg_of(train(measure, "bpr", model, work.dataset), work))
-    epochs, ones = 3 if is_large(work, 10) else EPOCHS, work.sparse.astype(bool).astype(np.float32)
+    epochs = 3 if is_large(work, 10) else EPOCHS
+    ones = work.sparse.astype(bool).astype(np.float32)
 
     def fit():
         model = BayesianPersonalizedRanking(
@@ -161,10 +159,8 @@ def test_plsa(measure, work, factors, who):
     if who == "lkmnd":
         model = lkmnd.PLSAScorer(embedding_size=factors, epochs=EPOCHS, positives="all")
         return measure.record(ndcg_of(train(measure, "plsa", model, work.dataset), work))
-    epochs, ones = (
-        2 if is_large(work, factors) else EPOCHS,
-        work.sparse.astype(bool).astype(np.float32),
-    )
+    epochs = 2 if is_large(work, factors) else EPOCHS
+    ones = work.sparse.astype(bool).astype(np.float32)
     model = NMF(
         factors, init="random", solver="mu", beta_loss=1, max_iter=epochs, tol=0, random_state=0
     )
@@ -187,18 +183,19 @@ def test_tfidf(measure, work, who):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
 
-    matrix, test = described(work.train), work.test
-    data, texts = (
-        to_dataset(matrix),
-        list(map(" ".join, matrix.items.attributes["genres"].to_pylist())),
-    )
+    matrix = described(work.train)
+    test = work.test
+    data = to_dataset(matrix)
+    texts = list(map(" ".join, matrix.items.attributes["genres"].to_pylist()))
 
     def ours():
-        (model := lkmnd.TFIDFScorer()).train(data)
+        model = lkmnd.TFIDFScorer()
+        model.train(data)
         return model.score_pairs(test.user_id, test.item_id)
 
     def theirs():
-        vectors, weights = TfidfVectorizer().fit_transform(texts), work.sparse.copy()
+        vectors = TfidfVectorizer().fit_transform(texts)
+        weights = work.sparse.copy()
         weights.data = 1 + (weights.data - weights.data.mean()) / weights.data.std()
         return normalize(weights @ vectors)[test.u].multiply(vectors[test.i]).sum(axis=1)
 

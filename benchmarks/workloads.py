@@ -17,7 +17,9 @@ class Workload:
     """A log, and a random share of it for measuring accuracy."""
 
     def __init__(self, shape, size, log, held_out=HELD_OUT):
-        self.shape, self.size, self.log = shape, size, log
+        self.shape = shape
+        self.size = size
+        self.log = log
         self.held_out = held_out
 
     @cached_property
@@ -53,7 +55,8 @@ class Workload:
 
     def ndcg(self, scores_for):
         """NDCG@10 of up to 2,000 users, given what scores every item for a user's number."""
-        weights, values = 1 / np.log2(np.maximum(np.arange(1, 11), 2)), []
+        weights = 1 / np.log2(np.maximum(np.arange(1, 11), 2))
+        values = []
         for user, rows in self.test[self.test.u.isin(self.test.u.unique()[:2000])].groupby("u"):
             scores = np.array(scores_for(user))
             scores[self.sparse[user].indices] = -np.inf

@@ -63,7 +63,8 @@ class ModelSuite(BasicComponentTests, ScorerTests):
 
     def test_the_grid_equals_the_pairs(self, frame):
         log = described(lkmnd.read_log(frame))
-        model, time = self.fit(matrix_of(log.take(slice(1000)))), int(log.times[990])
+        model = self.fit(matrix_of(log.take(slice(1000))))
+        time = int(log.times[990])
         grid = model.score_grid(Queries.of_users(log.users.ids, time), log.items)(20, 50)
         np.testing.assert_allclose(
             grid,
@@ -114,7 +115,8 @@ class RatingSuite(ModelSuite):
         model = fitted(self.component, matrix_of(frame[frame.user_id >= 30]))
         errors = {True: [], False: []}
         for user, rows in frame[frame.user_id < 30].groupby("user_id"):
-            seen, unseen = rows[::2], rows[1::2]
+            seen = rows[::2]
+            unseen = rows[1::2]
             history = ItemList(seen.item_id.to_numpy(), rating=seen.rating.to_numpy())
             for told in errors:
                 query = RecQuery(user_id=user, history_items=history if told else None)

@@ -20,27 +20,29 @@ class TestBiasedSGD(RatingSuite):
 @pytest.mark.twin
 @pytest.mark.parametrize("size", [0, 10, 14, 15, 40])
 def test_an_epoch_equals_its_numpy_twin(frame, rng, size):
-    matrix, model = matrix_of(frame), lkmnd.BiasedSGDScorer(embedding_size=size)
-    trainer, config = model._start(matrix, rng), model.config
-    bu, bi = model.user_rows[:, 0].astype(float), model.item_rows[:, 1].astype(float)
+    matrix = matrix_of(frame)
+    model = lkmnd.BiasedSGDScorer(embedding_size=size)
+    trainer = model._start(matrix, rng)
+    config = model.config
+    bu = model.user_rows[:, 0].astype(float)
+    bi = model.item_rows[:, 1].astype(float)
     p, q = (rows[:, 2 : 2 + size].astype(float) for rows in (model.user_rows, model.item_rows))
-    records, rate = trainer.grid.records, config.learning_rate
+    records = trainer.grid.records
+    rate = config.learning_rate
     for (u, i), rating in zip(records[:, :2], records.view(np.float32)[:, 2], strict=True):
-        error, nu, ni = (
-            rating - bu[u] - bi[i] - p[u] @ q[i],
-            *(matrix.user_counts[u], matrix.item_counts[i]),
-        )
+        error = rating - bu[u] - bi[i] - p[u] @ q[i]
+        nu = matrix.user_counts[u]
+        ni = matrix.item_counts[i]
         bu[u] += rate * (error - config.damping / nu * bu[u])
         bi[i] += rate * (error - config.damping / ni * bi[i])
-        p[u], q[i] = (
-            p[u]
-            + rate * (error * q[i] - (config.regularization + config.factor_damping / nu) * p[u]),
-            q[i]
-            + rate * (error * p[u] - (config.regularization + config.factor_damping / ni) * q[i]),
-        )
+        user_slope = error * q[i] - (config.regularization + config.factor_damping / nu) * p[u]
+        item_slope = error * p[u] - (config.regularization + config.factor_damping / ni) * q[i]
+        p[u] += rate * user_slope
+        q[i] += rate * item_slope
     trainer.train_epoch()
 
-    u, i = matrix.user_codes, matrix.item_codes
+    u = matrix.user_codes
+    i = matrix.item_codes
     expected = model.scale.mean + model.scale.spread * (bu[u] + bi[i] + (p[u] * q[i]).sum(axis=1))
     np.testing.assert_allclose(model.score_batch(matrix.blinded()), expected, atol=1e-4)
 
@@ -48,7 +50,8 @@ def test_an_epoch_equals_its_numpy_twin(frame, rng, size):
 @pytest.mark.twin
 def test_the_grid_visits_each_row_once_and_no_diagonal_shares_an_id(rng):
     matrix = Matrix.from_log(lkmnd.generate_log(400_000).log, slice(None))
-    grid, blocks = Grid(matrix, [np.arange(len(matrix), dtype=np.int32)], rng), []
+    grid = Grid(matrix, [np.arange(len(matrix), dtype=np.int32)], rng)
+    blocks = []
     with lkmnd.kernels.threads.use_threads(1):
         grid.sweep(lambda *block: blocks.append(grid.block(*block)) or 0.0)
     users, items, rows = np.concatenate(blocks).T
@@ -63,7 +66,8 @@ def test_the_grid_visits_each_row_once_and_no_diagonal_shares_an_id(rng):
 
 def test_planted_ratings_are_recovered():
     planted = lkmnd.generate_log(100_000, n_users=500, n_items=500, noise=0.5, rounded=False)
-    model, frame = fitted(lkmnd.BiasedSGDScorer, held_out(planted.log)[0]), planted.log.to_frame()
+    model = fitted(lkmnd.BiasedSGDScorer, held_out(planted.log)[0])
+    frame = planted.log.to_frame()
     assert rmse(model.score_pairs(frame.user_id, frame.item_id), planted.expected) < 0.2
 
 

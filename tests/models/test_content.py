@@ -110,7 +110,8 @@ def test_only_the_windows_tags_are_seen(frame, tmp_path):
     def results(log):
         return study(log, "tfidf", folds=1, history="2")
 
-    cell, times = results(log).summary.iloc[0], log.tags.times
+    cell = results(log).summary.iloc[0]
+    times = log.tags.times
     inside = (cell.train_start.value <= times) & (times < cell.test_start.value)
     for kept, same in ((inside, True), (~inside, False)):
         rows = np.flatnonzero(kept)

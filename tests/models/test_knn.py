@@ -24,8 +24,10 @@ def dense_similarities(matrix, rating_term, structural_term, exponent=1):
         ratings if axis is None else ratings - np.nanmean(ratings, axis, keepdims=True)
     )
     has = np.isfinite(ratings) * 1.0
-    common, a = has.T @ has, has.sum(axis=0)
-    b, squares = a[:, None], (x**2).T @ has
+    common = has.T @ has
+    a = has.sum(axis=0)
+    b = a[:, None]
+    squares = (x**2).T @ has
     rated = 1 if rating_term == "none" else x.T @ x / np.sqrt(squares * squares.T + 1e-30)
     divisors = [a + b - common, np.sqrt(a * b), (a + b) / 2, 1, np.maximum(common, 1)]
     found = rated * (common / divisors[STRUCTURES.index(structural_term)]) ** exponent
@@ -59,10 +61,8 @@ def test_similarities_equal_their_dense_twin(untied, rating_term, structural_ter
 @pytest.mark.twin
 def test_scores_come_from_the_nearest_items_that_the_user_rated(untied):
     model = fitted(KNN, untied, max_nbrs=3)
-    similarities, grid = (
-        stored(model),
-        model.score_grid(Queries.of_users(untied.users.ids, 0), untied.items)(0, 40),
-    )
+    similarities = stored(model)
+    grid = model.score_grid(Queries.of_users(untied.users.ids, 0), untied.items)(0, 40)
     for user, scores in enumerate(grid):
         rows = untied.user_codes == user
         rated = untied.item_codes[rows]
@@ -92,15 +92,14 @@ def test_a_sum_of_similarities_only_ranks():
 
 
 def test_a_new_rating_counts_at_once_and_the_score_is_explained(frame):
-    model, (item, *others) = fitted(KNN, matrix_of(frame)), frame.item_id.value_counts().index[:12]
+    model = fitted(KNN, matrix_of(frame))
+    (item, *others) = frame.item_id.value_counts().index[:12]
     nearest = model.explain(ItemList(others, rating=np.full(11, 3.0)), item).item_id[0]
     for rating in (1.0, 5.0):
         ratings = np.where(np.array(others) == nearest, rating, 3.0)
         query = RecQuery(user_id=0, history_items=ItemList(others, rating=ratings))
-        reasons, (score, unknown) = (
-            model.explain(query, item),
-            model(query, ItemList([item, -1])).scores(),
-        )
+        reasons = model.explain(query, item)
+        (score, unknown) = model(query, ItemList([item, -1])).scores()
         assert (reasons.item_id[0], reasons.rating[0]) == (nearest, pytest.approx(rating))
         assert np.sign(reasons.contribution[0]) == np.sign(rating - 3)
         item_bias = model.baselines[model.items.number(item)] - model.baselines[-1]
@@ -119,7 +118,8 @@ def test_hubness_and_concentration_equal_their_definitions(frame):
     similarities = dense_similarities(matrix_of(frame), "pearson", "jaccard")
     nearest = np.argsort(-similarities, kind="stable")[:, :5]
     values = np.take_along_axis(similarities, nearest, 1)
-    counts, full = np.bincount(nearest[values > 0], minlength=len(values)), values[values[:, 4] > 0]
+    counts = np.bincount(nearest[values > 0], minlength=len(values))
+    full = values[values[:, 4] > 0]
     assert found.hubness == pytest.approx(
         np.mean(((counts - counts.mean()) / counts.std()) ** 3), abs=0.05
     )

@@ -55,23 +55,28 @@ def test_positives(rule, items):
 @pytest.mark.parametrize("size", [0, 10, 40])
 def test_bpr_steps_equal_their_numpy_twin(frame, rng, size):
     trainer = lkmnd.BPRScorer(embedding_size=size)._start(matrix_of(frame), rng)
-    records, users, items = trainer.grid.records, trainer.users, trainer.items
+    records = trainer.grid.records
+    users = trainer.users
+    items = trainer.items
     negatives = kernels.draw_negatives(records, trainer.filters[0], trainer.groups[0], 1)
-    p, q, b = users[:, 1:].astype(float), items[:, 1:].astype(float), items[:, 0].astype(float)
+    p = users[:, 1:].astype(float)
+    q = items[:, 1:].astype(float)
+    b = items[:, 0].astype(float)
     for (u, i), j in zip(records[negatives >= 0], negatives[negatives >= 0], strict=True):
         g = 0.1 / (1 + np.exp(b[i] - b[j] + p[u] @ (q[i] - q[j])))
-        p[u], q[i], q[j] = (
-            0.99 * p[u] + g * (q[i] - q[j]),
-            0.99 * q[i] + g * p[u],
-            0.99 * q[j] - g * p[u],
-        )
-        b[i], b[j] = 0.99 * b[i] + g, 0.99 * b[j] - g
+        gap = q[i] - q[j]
+        q[i] = 0.99 * q[i] + g * p[u]
+        q[j] = 0.99 * q[j] - g * p[u]
+        p[u] = 0.99 * p[u] + g * gap
+        b[i] = 0.99 * b[i] + g
+        b[j] = 0.99 * b[j] - g
     kernels.ascend(records, negatives, users, items, np.float32(0.1), np.float32(0.99))
     np.testing.assert_allclose(users @ items.T, b + p @ q.T, atol=1e-4)
 
 
 def test_a_negative_is_never_a_positive(monkeypatch):
-    matrix, drawn = matrix_of(lkmnd.generate_log(200_000, n_users=1000, n_items=500).log), []
+    matrix = matrix_of(lkmnd.generate_log(200_000, n_users=1000, n_items=500).log)
+    drawn = []
 
     def spy(records, negatives, **rest):
         drawn.append((records[:, 0] * 1000 + negatives)[negatives >= 0])
@@ -132,7 +137,8 @@ def test_planted_topics_are_recovered(topical, kind):
 
 @pytest.mark.parametrize("kind", RANKERS)
 def test_an_unknown_user_is_folded_in(topical, kind):
-    model, items = fitted(kind, topical, embedding_size=4), ItemList(np.arange(200))
+    model = fitted(kind, topical, embedding_size=4)
+    items = ItemList(np.arange(200))
     for topic in range(4):
         query = RecQuery(user_id=-1, history_items=ItemList(50 * topic + np.arange(8)))
         assert set(model(query, items).top_n(25).ids() // 50) == {topic}

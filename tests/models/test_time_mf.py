@@ -26,28 +26,35 @@ class TestTimeAwareMF(RatingSuite):
 def test_an_epoch_equals_its_numpy_twin(frame, rng, size, off):
     frame["timestamp"] = frame.timestamp.dt.floor("20D")
     on = {name: name != off for name in SWITCHES}
-    matrix, model = matrix_of(frame), TimeMF(embedding_size=size, half_life_days=3000, **on)
-    trainer, c = model._start(matrix, rng), model.config
+    matrix = matrix_of(frame)
+    model = TimeMF(embedding_size=size, half_life_days=3000, **on)
+    trainer = model._start(matrix, rng)
+    c = model.config
     rows = pd.DataFrame(
         {"u": matrix.user_codes, "i": matrix.item_codes, "day": matrix.times // DAY}
     )
-    rows["bin"], rows["w"] = (
-        (rows.day.max() - rows.day) // 70,
-        0.5 ** ((rows.day.max() - rows.day) / 3000),
-    )
+    ages = rows.day.max() - rows.day
+    rows["bin"] = ages // 70
+    rows["w"] = 0.5 ** (ages / 3000)
     offset = rows.day - rows.groupby("u").day.transform("mean")
     rows["dev"] = np.sign(offset) * offset.abs() ** 0.4
     rows["dev"] /= np.sqrt((rows.dev**2).mean())
     for name, keys in {"nu": "u", "ni": "i", "nd": ["u", "day"], "nb": ["i", "bin"]}.items():
         rows[name] = rows.groupby(keys).day.transform("size")
-    rows["d"], rows["b"] = rows.groupby(["u", "day"]).ngroup(), rows.groupby(["i", "bin"]).ngroup()
-    bu, bi = model.user_rows[:, 0].astype(float), model.item_rows[:, 1].astype(float)
+    rows["d"] = rows.groupby(["u", "day"]).ngroup()
+    rows["b"] = rows.groupby(["i", "bin"]).ngroup()
+    bu = model.user_rows[:, 0].astype(float)
+    bi = model.item_rows[:, 1].astype(float)
     p, q = (table[:, 2 : 2 + size].astype(float) for table in (model.user_rows, model.item_rows))
-    a, cu, drift = np.zeros_like(bu), np.zeros_like(bu), np.zeros_like(p)
+    a = np.zeros_like(bu)
+    cu = np.zeros_like(bu)
+    drift = np.zeros_like(p)
     bd, cd, bb = np.zeros((3, len(rows)))
 
     def parts(r):
-        scale, bias, taste = 1 + cu[r.u] + cd[r.d], bi[r.i] + bb[r.b], p[r.u] + r.dev * drift[r.u]
+        scale = 1 + cu[r.u] + cd[r.d]
+        bias = bi[r.i] + bb[r.b]
+        taste = p[r.u] + r.dev * drift[r.u]
         return (
             scale,
             bias,
@@ -59,14 +66,14 @@ def test_an_epoch_equals_its_numpy_twin(frame, rng, size, off):
         rate = speed * c.learning_rate
         table[at] = max(1 - rate * penalty, 0) * table[at] + rate * slope
 
-    by_pair, records = {(r.u, r.i): r for r in rows.itertuples()}, trainer.grid.records
+    by_pair = {(r.u, r.i): r for r in rows.itertuples()}
+    records = trainer.grid.records
     for (u, i), rating in zip(records[:, :2], records.view(np.float32)[:, 2], strict=True):
-        scale, bias, taste, guess = parts(r := by_pair[u, i])
-        e, settled, shared = (
-            r.w * (rating - guess),
-            bias * max(1 - 10 / r.ni, 0),
-            c.regularization * r.w,
-        )
+        r = by_pair[u, i]
+        scale, bias, taste, guess = parts(r)
+        e = r.w * (rating - guess)
+        settled = bias * max(1 - 10 / r.ni, 0)
+        shared = c.regularization * r.w
         step(bu, u, e, c.damping / r.nu)
         step(a, u, e * r.dev, c.drift_damping / r.nu, c.user_drift / 4)
         step(bd, r.d, e, c.day_damping / r.nd, c.user_day_bias)
@@ -103,7 +110,8 @@ def test_it_is_no_worse_than_bmf_in_the_future_of_real_ratings(movielens):
 
 
 def test_the_time_is_the_items_or_the_querys_or_the_end_of_training(frame):
-    model, row = fitted(TimeMF, matrix_of(frame)), frame.iloc[1500]
+    model = fitted(TimeMF, matrix_of(frame))
+    row = frame.iloc[1500]
 
     def score(when=None, **fields):
         query = RecQuery(user_id=row.user_id, query_time=when)
@@ -112,7 +120,8 @@ def test_the_time_is_the_items_or_the_querys_or_the_end_of_training(frame):
     def stamped(time):
         return {"timestamp": np.array([time], "datetime64[s]")}
 
-    then, far = row.timestamp.to_pydatetime(), datetime(9000, 1, 1, tzinfo=UTC)
+    then = row.timestamp.to_pydatetime()
+    far = datetime(9000, 1, 1, tzinfo=UTC)
     assert score(then) == pytest.approx(score(far, **stamped(then))) != score()
     assert (
         score() == pytest.approx(score(**stamped(frame.timestamp.max()))) == score(**stamped("NaT"))
