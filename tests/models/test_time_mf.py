@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -137,8 +138,11 @@ def test_far_times_give_sane_scores(frame):
 
 
 def test_memory_follows_the_observed_days_and_bins(frame):
-    frame.loc[0, "timestamp"] = pd.Timestamp("1700-01-01")
-    model = fitted(TimeMF, matrix_of(frame), bin_days=1, epochs=1)
-    days = frame.assign(day=frame.timestamp.dt.date)
+    matrix = matrix_of(frame)
+    times = np.append(pd.Timestamp("1700-01-01").value, matrix.times[1:])
+    model = fitted(TimeMF, replace(matrix, times=times), bin_days=1, epochs=1)
+    days = pd.DataFrame(
+        {"user_id": matrix.user_codes, "item_id": matrix.item_codes, "day": times // DAY}
+    )
     assert len(model.user_days.rows) == days.groupby(["user_id", "day"]).ngroups
     assert len(model.item_bins.rows) == days.groupby(["item_id", "day"]).ngroups
