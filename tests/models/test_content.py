@@ -79,7 +79,7 @@ def test_dictionary_encoded_text_is_read_like_any_other(frame, encoded):
 
     expected = scores(pa.array(values))
     assert np.isfinite(expected).all()
-    np.testing.assert_array_equal(scores(pa.array(values, encoded)), expected)
+    np.testing.assert_array_equal(scores(pa.array(values).cast(encoded)), expected)
 
 
 def test_the_hybrid_pipeline_recommends_a_cold_item_by_content(films):
