@@ -11,6 +11,7 @@ from .errors import IncompleteStudyError as IncompleteStudyError
 from .errors import InputError as InputError
 from .errors import LkmndError as LkmndError
 from .errors import ModelError as ModelError
+from .errors import RefusalError as RefusalError
 from .minimizing.minimize import Minimized as Minimized
 from .minimizing.minimize import minimize_log as minimize_log
 from .models.bmf.config import BiasedSGDConfig as BiasedSGDConfig

@@ -18,6 +18,10 @@ class InputError(LkmndError, ValueError):
     """The data, a setting or an output folder cannot be used."""
 
 
+class RefusalError(InputError):
+    """The evidence does not justify deleting anything from this data."""
+
+
 class ModelError(LkmndError, RuntimeError):
     """A model failed to train or to score."""
 

@@ -71,7 +71,12 @@ def test_the_command_applies_a_stored_verdict(cli, data, result, tmp_path, no_pi
     for target in ("out.csv", "in.csv"):
         assert "exists" in cli(*command, tmp_path / target, "--policy", "recent", status=2).stderr
     assert (tmp_path / "in.csv").read_bytes() == before
-    assert {file.name for file in tmp_path.iterdir()} == {"in.csv", "out.csv", "results"}
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "in.csv",
+        "out.csv",
+        "out.csv.receipt.json",
+        "results",
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What a study returns, and its results folder."""
 
+import json
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from lkmnd.analysis.panel import Panel, panels
 from lkmnd.analysis.sentences import cause_sentences, headline, ranking_sentence, target_sentence
 from lkmnd.analysis.uses import use_sentences, uses
 from lkmnd.errors import InputError, unknown
+from lkmnd.minimizing.decision import DECISION_FILE, decide
+from lkmnd.minimizing.deletions import deletion_table
 from lkmnd.results.cells import CellStore
 from lkmnd.results.criteria import Criteria
 from lkmnd.results.folder import Folder
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 
 type PathName = str | os.PathLike[str]
 
-_ANALYSES = ("causes", "frontier", "model_ranking", "uses", "who_pays")
+_ANALYSES = ("causes", "deletions", "frontier", "model_ranking", "uses", "who_pays")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -103,6 +106,16 @@ class StudyResult(Measurements):
     def who_pays(self) -> pd.DataFrame:
         """The loss by activity group, and the share of users who are worse off."""
         return who_pays(self.panels, self.curves, self.verdicts)
+
+    @cached_property
+    def deletions(self) -> pd.DataFrame:
+        """For each task, policy and length: its rule, and the rows and people that it deletes."""
+        return deletion_table(self.study)
+
+    @cached_property
+    def decision(self) -> dict[str, Any]:
+        """The content of ``decision.json``, which :func:`~lkmnd.minimize_log` takes."""
+        return decide(self, self.panels, self.verdicts)
 
     def judge(
         self,
@@ -227,6 +240,8 @@ def write_folder(result: StudyResult, folder: Folder) -> None:
             table = getattr(result, name)
             if len(table):
                 write_csv(table, target / f"{name.replace('_', '-')}.csv")
+        text = json.dumps(result.decision, indent=2, allow_nan=False)
+        (target / DECISION_FILE).write_text(text + "\n", "utf-8")
         write_page(study_page(result), target)
     CellStore(folder.path / "cells").prune(result.study["data"]["fingerprint"])
 

@@ -1,13 +1,12 @@
 """The folder of a global split: LensKit's files, the counts and the report."""
 
-import json
 import os
 from pathlib import Path
 
 import pandas as pd
 from pyarrow import parquet
 
-from lkmnd.data.log import Log, format_time
+from lkmnd.data.log import Log
 from lkmnd.data.matrix import Matrix
 from lkmnd.report.page import write_page
 from lkmnd.report.split_page import split_page
@@ -24,14 +23,8 @@ def write_split(log: Log, summary: SplitSummary, path: Path, source: Path | None
     folds = check_folds(summary.folds(log.times, segments=1), log)
     folder = Folder(path, "cutoffs.json")
     folder.check()
-    manifest = {
-        "data": {"name": log.name, "description": log.describe(), "fingerprint": log.fingerprint()},
-        "cutoffs": {part: format_time(time) for part, time in summary.times.items()},
-        "round": summary.unit,
-        "min_train": summary.min_train,
-        "parts": json.loads(summary.parts.to_json(orient="records", date_format="iso")),
-        "tested": summary.tested.to_dict("records"),
-    }
+    about = {"name": log.name, "description": log.describe(), "fingerprint": log.fingerprint()}
+    manifest = {"data": about} | summary.to_json_data()
     with folder.locked(), folder.replacing(manifest) as target:
         origin = log.name if source is None else Path(os.path.relpath(source, path)).as_posix()
         (target / "temporal.toml").write_text(summary.to_toml(origin), "utf-8")

@@ -142,7 +142,8 @@ def history_curve(
         folder.check()
 
     # These import LensKit, which takes seconds, so a mistake above is reported first.
-    from lkmnd.study.collect import collect
+    from lkmnd.minimizing.deletions import survey
+    from lkmnd.study.collect import cell_table, collect
     from lkmnd.study.plan import Plan
     from lkmnd.study.progress import Progress
     from lkmnd.study.run import run_jobs
@@ -154,6 +155,8 @@ def history_curve(
         tuner = _tuner(plan)
         for line in (plan.log.describe(), *plan.descriptions, *plan.notes):
             reporter.note(line)
+        cells = cell_table(plan, plan.cells)
+        deletions = survey(study.data, plan.study.resolved(), plan.log, cells)
         with nullcontext() if folder is None else folder.locked():
             store = CellStore(None if folder is None else folder.path / "cells")
             crashes = {} if tuner is None else tuner.run(store, reporter)
@@ -162,7 +165,9 @@ def history_curve(
             finished, failures = run_jobs(
                 worker, waiting, store, reporter, cores=study.jobs, ray=study.ray
             )
-            result = conclude(collect(plan, worker, finished, crashes | failures), plan.study)
+            found = collect(plan, worker, finished, crashes | failures)
+            found.study["deletions"] = deletions
+            result = conclude(found, plan.study)
             if folder is not None:
                 write_folder(result, folder)
     if result.errors:

@@ -15,11 +15,11 @@ import click
 from lkmnd import __version__
 from lkmnd.cli.data import cutoffs, minimize
 from lkmnd.cli.studies import curve, demo, models, report
-from lkmnd.errors import InputError, LkmndError, explain
+from lkmnd.errors import InputError, LkmndError, RefusalError, explain
 
 
 class _Commands(click.Group):
-    """Reports lkmnd's errors as one message, with status 2 for bad input and 1 for a failure."""
+    """Reports lkmnd's errors as one message. Status 1 is a failure, 2 bad input, 3 a refusal."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -27,6 +27,8 @@ class _Commands(click.Group):
         except (LkmndError, MemoryError) as error:
             cause = f"out of memory. {error}" if isinstance(error, MemoryError) else error
             click.echo(f"Error: {cause}", err=True)
+            if isinstance(error, RefusalError):
+                sys.exit(3)
             sys.exit(2 if isinstance(error, InputError) else 1)
 
 

@@ -23,8 +23,8 @@ class UserSample:
 
     def has(self, ids: pa.Array) -> NDArray[np.bool_]:
         """Which of these users are in the sample. Stored studies rely on this never changing."""
-        salt = _mixed(np.array([self.seed % 2**64], np.uint64) + _FNV_OFFSET)
-        lots = _mixed(id_hashes(ids) ^ salt) >> np.uint64(11)
+        salt = mixed(np.array([self.seed % 2**64], np.uint64) + _FNV_OFFSET)
+        lots = mixed(id_hashes(ids) ^ salt) >> np.uint64(11)
         return lots < self.share * 2**53
 
 
@@ -47,7 +47,7 @@ def id_hashes(ids: pa.Array) -> NDArray[np.uint64]:
     return hashes
 
 
-def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's last step, after which each bit depends on all."""
     numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -1,5 +1,6 @@
 """Whether a study justifies deleting anything. Stored verdicts are never trusted for this."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,17 @@ from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.conclude import headline_verdict
 from lkmnd.analysis.panel import Panel, panels
 from lkmnd.data.log import Log
-from lkmnd.errors import InputError
+from lkmnd.errors import InputError, RefusalError
 from lkmnd.evaluation.metrics import ONE_PLUS_RANDOM
 from lkmnd.evaluation.tasks import RANKING
 from lkmnd.results.tables import Measurements
 
 
-def choose_panel(found: Measurements, model: str | None, policy: str | None) -> Panel:
-    """The model and policy that were named. One that is the only choice need not be."""
-    left = list(panels(found))
-    for option, wanted in (("model", model), ("policy", policy)):
-        names = [panel.label if option == "model" else panel.key["policy"] for panel in left]
-        choices = list(dict.fromkeys(names))
+def choose_series(series: Sequence[tuple[str, str]], model: str | None, policy: str | None) -> int:
+    """Which of some models and policies was named. One that is the only choice need not be."""
+    left = list(range(len(series)))
+    for place, (option, wanted) in enumerate((("model", model), ("policy", policy))):
+        choices = list(dict.fromkeys(series[number][place] for number in left))
         if wanted is None and len(choices) == 1:
             continue
         if wanted not in choices:
@@ -27,17 +27,30 @@ def choose_panel(found: Measurements, model: str | None, policy: str | None) -> 
             raise InputError(
                 f"the study {problem}; choose with --{option} from {', '.join(choices)}"
             )
-        left = [panel for panel, name in zip(left, names, strict=True) if name == wanted]
+        left = [number for number in left if series[number][place] == wanted]
     return left[0]
+
+
+def choose_panel(found: Measurements, model: str | None, policy: str | None) -> Panel:
+    """The panel of the model and policy that were named."""
+    lined_up = list(panels(found))
+    series = [(panel.label, panel.key["policy"]) for panel in lined_up]
+    return lined_up[choose_series(series, model, policy)]
 
 
 def sufficient_history(found: Measurements, panel: Panel) -> str:
     """The length that may be kept, if the measurements can bear the weight."""
     verdict = headline_verdict(panel, found.criteria)
-    reasons = _objections(found, panel, verdict) or cautions(panel, verdict["sufficient_history"])
-    if reasons:
-        raise _refusal(panel, reasons[0])
+    reason = objection(found, panel, verdict)
+    if reason:
+        raise refusal(panel.label, reason)
     return str(verdict["sufficient_history"])
+
+
+def objection(found: Measurements, panel: Panel, verdict: dict[str, Any]) -> str:
+    """Why a headline justifies no deleting; empty if it does."""
+    reasons = _objections(found, panel, verdict) or cautions(panel, verdict["sufficient_history"])
+    return reasons[0] if reasons else ""
 
 
 def check_data(found: Measurements, panel: Panel, log: Log) -> None:
@@ -46,13 +59,13 @@ def check_data(found: Measurements, panel: Panel, log: Log) -> None:
         return
     if _ranks(panel):
         if found.study["study"]["exclude_seen"] != "none" and _has_repeats(log):
-            raise _refusal(
-                panel,
+            raise refusal(
+                panel.label,
                 "lkmnd 0.1.0 hid the items that users came back to, which favours a short history; "
                 "run the study again",
             )
     elif _errs_more_than_the_mean(found, panel, log):
-        raise _refusal(panel, "the model errs more than predicting the mean rating would")
+        raise refusal(panel.label, "the model errs more than predicting the mean rating would")
 
 
 def _objections(found: Measurements, panel: Panel, verdict: dict[str, Any]) -> list[str]:
@@ -99,5 +112,6 @@ def _errs_more_than_the_mean(found: Measurements, panel: Panel, log: Log) -> boo
     return bool(best > baseline * (1 + found.criteria.tolerance))
 
 
-def _refusal(panel: Panel, reason: str) -> InputError:
-    return InputError(f"the verdict for {panel.label} does not justify deleting data: {reason}")
+def refusal(model: str, reason: str) -> RefusalError:
+    """The error for a model's verdict that cannot bear the weight."""
+    return RefusalError(f"the verdict for {model} does not justify deleting data: {reason}")

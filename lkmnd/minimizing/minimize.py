@@ -1,7 +1,8 @@
-"""Applying a verdict, or a plain retention period, to a log."""
+"""Applying a verdict, a decision or a plain retention period to a log."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,23 +11,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lkmnd.data.log import Events, Log, format_date
-from lkmnd.data.reading import Data, open_data, read_events, table_of
-from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
-from lkmnd.data.reading.scan import Scan
-from lkmnd.errors import InputError
-from lkmnd.minimizing.evidence import check_data, choose_panel, sufficient_history
+import lkmnd
+from lkmnd.data.log import Events, format_date, format_time
+from lkmnd.data.reading import Data, read_events
+from lkmnd.data.reading.options import ReadOptions
+from lkmnd.errors import InputError, RefusalError
+from lkmnd.minimizing.grounds import DecisionGrounds, Grounds, PeriodGrounds, StudyGrounds
 from lkmnd.minimizing.output import Output
-from lkmnd.minimizing.retention import retention_rule
-from lkmnd.minimizing.selection import Selection, select, select_of_log
-from lkmnd.results.storage import read_measurements
+from lkmnd.minimizing.receipt import write_receipt
+from lkmnd.minimizing.selection import Selection, scan_of, select, select_of_log
+from lkmnd.minimizing.sql import delete_condition
 from lkmnd.results.tables import Measurements
 from lkmnd.splitting.cutoffs import parse_moment
-from lkmnd.splitting.lengths import Length
-from lkmnd.splitting.policies import Retention
+from lkmnd.splitting.retention import Retention
+
+type PathName = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Minimized:
     """What is kept of a log."""
 
@@ -40,13 +42,51 @@ class Minimized:
     users_left_out: int
     source: str
     """What was read."""
+    grounds: dict[str, Any]
+    """What the rule rests on: a period, or a model's verdict, and the time that it counts from."""
+    warnings: list[str]
     kept: NDArray[np.bool_] = field(repr=False)
     """For each record of the source, whether it is kept."""
+    receipt_file: Path | None = None
+    _condition: Callable[[str], str] = field(repr=False)
 
     @cached_property
     def rows(self) -> NDArray[np.int32]:
         """The positions of the kept rows in the source, in ascending order."""
         return np.flatnonzero(self.kept).astype(np.int32)
+
+    def sql(self, table: str) -> str:
+        """
+        The rule for a log that lives in a database.
+
+        Args:
+            table: The name of the table, whose columns are named and written as the source's are.
+
+        Returns:
+            A condition that is true of exactly the rows that are left out.
+
+        Example:
+            >>> condition = lkmnd.minimize_log("events.csv", keep="2y").sql("events")
+            >>> database.execute(f"DELETE FROM events WHERE {condition}")
+        """
+        return self._condition(table)
+
+    def receipt(self, **action: Any) -> dict[str, Any]:
+        """The record of this run, as JSON data, with what was done about the rows."""
+        return {
+            "written_by": f"lkmnd {lkmnd.__version__}",
+            "date": pd.Timestamp.now("UTC").isoformat(timespec="seconds"),
+            "source": self.source,
+            **self.grounds,
+            "rule": self.rule,
+            "rows_kept": self.rows_kept,
+            "rows_deleted": self.rows_left_out,
+            "rows_invalid": self.rows_invalid,
+            "people_kept": self.users_kept,
+            "people_deleted": self.users_left_out,
+            "warnings": self.warnings,
+            **action,
+        }
 
     def __str__(self) -> str:
         share = self.rows_kept / (self.rows_kept + self.rows_left_out)
@@ -62,9 +102,10 @@ class Minimized:
 
 def minimize_log(
     data: Data,
-    output: str | os.PathLike[str] | None = None,
+    output: PathName | None = None,
     *,
-    results: Measurements | str | os.PathLike[str] | None = None,
+    results: Measurements | PathName | None = None,
+    decision: dict[str, Any] | PathName | None = None,
     model: str | None = None,
     policy: str | None = None,
     keep: str | None = None,
@@ -77,13 +118,15 @@ def minimize_log(
     The rule applies to every row of the data, also to those that the study left out.
 
     Args:
-        data: The study's data. It is never altered.
-        output: A new file or folder for the kept rows, with all their columns.
-        results: A study's results or their folder.
+        data: The log. It is never altered.
+        output: A new file or folder for the kept rows, with all their columns. A receipt is
+            written beside it.
+        results: A study's results or their folder, for the very log that it studied.
+        decision: Instead, a study's ``decision.json``, for the same service's log as it grows.
         model: Whose verdict to apply, if the study had several models.
         policy: The same for policies.
-        keep: Instead of ``results``, a duration such as ``"2y"``.
-        as_of: The date from which ``keep`` counts back; by default, now.
+        keep: Instead of a study, a duration such as ``"2y"``.
+        as_of: The date from which ``keep`` or a decision counts back; by default, now.
         options: The options of :func:`~lkmnd.read_log`; by default the study's. Rows without a
             valid time are left out only if ``drop_invalid`` is given here.
 
@@ -91,119 +134,83 @@ def minimize_log(
         The kept rows' positions, and how many rows and users are kept and left out.
 
     Raises:
-        InputError: If the verdict does not justify deleting anything from this data.
+        RefusalError: If the evidence does not justify deleting anything from this data.
+        InputError: If the data, a setting or the output's name cannot be used.
 
     Example:
-        >>> kept = lkmnd.minimize_log("ratings.csv", "kept.csv", keep="2y")
+        >>> kept = lkmnd.minimize_log("ratings.csv", "kept.csv", decision="results/decision.json")
         >>> print(kept, kept.rows[:5])
     """
-    if (results is None) == (keep is None):
-        raise InputError("give either --results DIR or --keep DURATION")
-    if (keep is None and as_of is not None) or (results is None and (model or policy)):
-        raise InputError("--as-of goes with --keep, and --model and --policy go with --results")
-    if results is None and options.get("where"):
-        raise InputError("--keep applies to every row, so it takes no --where")
+    if sum(given is not None for given in (results, decision, keep)) != 1:
+        raise InputError("give one of --decision FILE, --results DIR and --keep DURATION")
+    if results is not None and as_of is not None:
+        raise InputError("--results counts from the log's end; --as-of goes with --decision")
+    if keep is not None and (model or policy or options.get("where")):
+        raise InputError("--keep applies to every row, so it takes no --model, --policy or --where")
     if isinstance(data, Events) and output is not None:
         raise InputError("a log no longer has its source's other columns; pass the source itself")
 
-    found = None
+    now = parse_moment(as_of or pd.Timestamp.now("UTC").floor("s")).value
+    grounds: Grounds
     if results is not None:
-        found = results if isinstance(results, Measurements) else read_measurements(results)
-    reading = ReadOptions.check(_stored_options(found) | options)
-    scan = None if isinstance(data, Events) else _scan(data, reading, options.get("drop_invalid"))
-    target = Output(Path(output), data, scan.table) if scan and output is not None else None
-
-    if found is None:
-        retention = _period(str(keep), as_of)
-        studied = None
+        grounds = StudyGrounds(results, model, policy)
+    elif decision is not None:
+        grounds = DecisionGrounds(decision, model, policy, now)
     else:
-        retention, studied = _verdict(found, model, policy, data, reading)
+        grounds = PeriodGrounds(str(keep), now)
+    reading = ReadOptions.check(grounds.reading.model_dump() | options)
+    return _minimize(data, output, grounds, reading, bool(options.get("drop_invalid")))
+
+
+def _minimize(
+    data: Data, output: PathName | None, grounds: Grounds, reading: ReadOptions, drop_invalid: bool
+) -> Minimized:
+    scan = None if isinstance(data, Events) else scan_of(data, reading, drop_invalid=drop_invalid)
+    target = Output(Path(output), data, scan.table) if scan and output is not None else None
+    applied = grounds.apply(data, reading)
+    retention = applied.rule.at(applied.as_of)
     if scan is None:
         log = read_events(data, ReadOptions()).sorted()
+        name = log.name
         selection = select_of_log(log, retention)
     else:
-        selection = select(scan, retention, studied)
+        name = scan.table.name
+        selection = select(scan, retention, applied.studied)
+    _check_something_is_kept(selection, retention, name)
 
-    minimized = _summary(selection, retention, scan.table.name if scan else log.name)
-    if target:
-        target.write(selection.kept)
-    return minimized
+    def condition(table: str) -> str:
+        if scan is None:
+            raise InputError("a log no longer has its source's columns; pass the source itself")
+        return delete_condition(scan, retention, table, reading.where, applied.studied)
 
-
-def _stored_options(found: Measurements | None) -> dict[str, Any]:
-    """How a study read its log. What only its models needed is left out."""
-    if found is None:
-        return {}
-    settings = found.study["study"]
-    wanted = ReadOptions.model_fields.keys() - {*FILE_OPTIONS, "carry"}
-    # Format 1 had no such setting, and took every word for an id.
-    return {"null_ids": "keep"} | {key: settings[key] for key in wanted if key in settings}
-
-
-def _scan(data: Data, reading: ReadOptions, drop_invalid: bool | None) -> Scan:
-    """All the records. That a study could do without a row is no reason to delete it."""
-    options = reading.model_copy(update={"where": None, "drop_invalid": bool(drop_invalid)})
-    return Scan(table_of(open_data(data), options), options)
-
-
-def _period(keep: str, as_of: Any) -> Retention:
-    now = parse_moment(as_of or pd.Timestamp.now("UTC")).value
-    since = Length.duration(keep).before(now)
-    return Retention(f"the rows from {format_date(since)} on", since=since)
-
-
-def _verdict(
-    found: Measurements, model: str | None, policy: str | None, data: Data, reading: ReadOptions
-) -> tuple[Retention, Log]:
-    """A verdict's rule, and the log that :func:`select` needs with it."""
-    panel = choose_panel(found, model, policy)
-    length = sufficient_history(found, panel)
-    settings = found.study["study"]
-    share = settings["user_sample"]
-    seed = settings["seed"]
-
-    # Format 1, which knew no `where`, read the whole log, and then drew its sample by position.
-    is_format_1 = "where" not in settings
-    log = read_events(data, reading, user_sample=1 if is_format_1 else share, seed=seed).sorted()
-    if log.fingerprint() != found.study["data"]["fingerprint"]:
-        raise InputError(
-            f"this is not the study's data, which was {found.study['data']['description']}. "
-            f"This is {log.describe()}. Run the study on it, or use --keep"
-        )
-    studied = _format_1_sample(log, share, seed) if is_format_1 else log
-    check_data(found, panel, studied)
-
-    retention = retention_rule(studied, panel, length, settings)
-    if retention.latest is not None and share < 1 and not is_format_1:
-        log = read_events(data, reading).sorted()
-    return retention, log
-
-
-def _format_1_sample(log: Log, share: float, seed: int) -> Log:
-    count = max(round(share * len(log.users)), 1)
-    chosen = np.random.default_rng(seed).permutation(len(log.users)) < count
-    return log if share == 1 else log.only(np.flatnonzero(chosen[log.user_codes]), "a sample")
-
-
-def _summary(selection: Selection, retention: Retention, name: str) -> Minimized:
-    """The selection in figures. One that keeps nothing is refused."""
-    if not selection.n_rows:
-        raise InputError(f"{name} has no row with a valid time")
-    rows_kept = int(np.count_nonzero(selection.kept))
-    last_date = format_date(selection.last_time)
-    if not rows_kept:
-        raise InputError(
-            f"nothing would be kept: the rule keeps {retention.description}, and the data ends on "
-            f"{last_date}; count from another day with --as-of"
-        )
-    return Minimized(
+    assert selection.kept is not None
+    dates = f"{format_date(selection.first_time)} to {format_date(selection.last_time)}"
+    minimized = Minimized(
         rule=retention.description,
-        rows_kept=rows_kept,
-        rows_left_out=selection.n_rows - rows_kept,
+        rows_kept=selection.n_rows_kept,
+        rows_left_out=selection.n_rows - selection.n_rows_kept,
         rows_invalid=selection.n_invalid,
         users_kept=selection.n_users_kept,
         users_left_out=selection.n_users - selection.n_users_kept,
-        source=f"{name}: {selection.n_rows:,} rows, {selection.n_users:,} users, "
-        f"{format_date(selection.first_time)} to {last_date}",
+        source=f"{name}: {selection.n_rows:,} rows, {selection.n_users:,} users, {dates}",
+        grounds=grounds.about
+        | {"keeps": applied.rule.in_words(), "as_of": format_time(applied.as_of)},
+        warnings=applied.warnings,
         kept=selection.kept,
+        _condition=condition,
     )
+    if target is None:
+        return minimized
+    target.write(selection.kept)
+    receipt = minimized.receipt(output=target.target.name)
+    return replace(minimized, receipt_file=write_receipt(receipt, target.target))
+
+
+def _check_something_is_kept(selection: Selection, retention: Retention, name: str) -> None:
+    if not selection.n_rows:
+        raise InputError(f"{name} has no row with a valid time")
+    if not selection.n_rows_kept:
+        raise RefusalError(
+            f"nothing would be kept: the rule keeps {retention.description}, and the data ends on "
+            f"{format_date(selection.last_time)}; count from another day with --as-of"
+        )

@@ -1,6 +1,6 @@
 """Which of a source's records a retention rule keeps. It holds for every record, studied or not."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lkmnd.data.log import Log
-from lkmnd.data.reading import values
+from lkmnd.data.reading import Data, open_data, table_of, values
 from lkmnd.data.reading.decoding import check_size, empty_rows
+from lkmnd.data.reading.options import ReadOptions
 from lkmnd.data.reading.scan import Scan
 from lkmnd.data.reading.strays import DayCounts, Span
 from lkmnd.data.sampling import id_hashes
-from lkmnd.splitting.policies import Retention
+from lkmnd.splitting.retention import Retention
 
 type Mask = NDArray[np.bool_]
 
@@ -22,8 +23,9 @@ type Mask = NDArray[np.bool_]
 class Selection:
     """The records to keep, and what that leaves out."""
 
-    kept: Mask
-    """For each record of the source."""
+    kept: Mask | None
+    """For each record of the source, unless they were only counted."""
+    n_rows_kept: int
     n_rows: int
     """The records that have a valid time."""
     n_invalid: int
@@ -67,6 +69,21 @@ class _UserSet:
         return self._merged
 
 
+class _Tally:
+    """The rows and users that one rule has kept so far."""
+
+    def __init__(self, kept: Mask | None = None) -> None:
+        self.kept = kept
+        self.n_rows = 0
+        self.users = _UserSet()
+
+    def add(self, batch: _Batch, chosen: Mask) -> None:
+        self.n_rows += int(np.count_nonzero(chosen))
+        self.users.add(batch.users[batch.has_user & chosen])
+        if self.kept is not None:
+            self.kept[batch.positions] = chosen
+
+
 def select(scan: Scan, retention: Retention, studied: Log | None = None) -> Selection:
     """
     Apply a rule to all the records of a source, a batch at a time.
@@ -77,10 +94,21 @@ def select(scan: Scan, retention: Retention, studied: Log | None = None) -> Sele
         studied: The rows of the source that meet ``--where``. A quota needs them all, so that no
             other row takes the place of one; a random share needs those of the study's sample.
     """
-    days = DayCounts()
-    selection = _select(scan, retention, studied, None, days)
-    span = days.span_without_strays()
-    return selection if span is None else _select(scan, retention, studied, span, DayCounts())
+    (selection,) = _select_each(scan, [retention], [studied], with_masks=True)
+    return selection
+
+
+def count_each(
+    scan: Scan, retentions: Sequence[Retention], studied: Sequence[Log]
+) -> list[Selection]:
+    """What :func:`select` gives for each of several rules, without marking the records."""
+    return _select_each(scan, retentions, studied, with_masks=False)
+
+
+def scan_of(data: Data, reading: ReadOptions, *, drop_invalid: bool) -> Scan:
+    """All the records. That a study could do without a row is no reason to delete it."""
+    options = reading.model_copy(update={"where": None, "drop_invalid": drop_invalid})
+    return Scan(table_of(open_data(data), options), options)
 
 
 def select_of_log(log: Log, retention: Retention) -> Selection:
@@ -90,6 +118,7 @@ def select_of_log(log: Log, retention: Retention) -> Selection:
     kept[log.source_rows[rows]] = True
     return Selection(
         kept=kept,
+        n_rows_kept=len(log.times[rows]),
         n_rows=len(log),
         n_invalid=0,
         n_users=len(log.users),
@@ -99,41 +128,55 @@ def select_of_log(log: Log, retention: Retention) -> Selection:
     )
 
 
-def _select(
-    scan: Scan, retention: Retention, studied: Log | None, span: Span | None, days: DayCounts
-) -> Selection:
+def _select_each(
+    scan: Scan,
+    retentions: Sequence[Retention],
+    studied: Sequence[Log | None],
+    *,
+    with_masks: bool,
+    span: Span | None = None,
+) -> list[Selection]:
+    """One pass for all the rules. If it finds stray times, a second one leaves those out."""
     if scan.time_parser.failure:
         raise scan.time_parser.failure
     check_size(scan)
-    if studied is not None and studied.source_size != scan.table.size:
+    if any(log is not None and log.source_size != scan.table.size for log in studied):
         raise scan.table.changed()
-    rule = _rule(retention, studied, _batches(scan, span))
-    everyone = _UserSet()
-    remaining = _UserSet()
-    kept = np.zeros(scan.table.size, np.bool_)
+    rules = [
+        _rule(retention, log, _batches(scan, span))
+        for retention, log in zip(retentions, studied, strict=True)
+    ]
+    everything = _Tally()
+    tallies = [_Tally(np.zeros(scan.table.size, np.bool_) if with_masks else None) for _ in rules]
+    days = DayCounts()
     extremes = []
-    n_rows = 0
     n_invalid = 0
     for batch in _batches(scan, span):
-        n_rows += len(batch.times)
         n_invalid += batch.n_invalid
         if not len(batch.times):
             continue
-        chosen = rule(batch)
-        kept[batch.positions] = chosen
-        everyone.add(batch.users[batch.has_user])
-        remaining.add(batch.users[batch.has_user & chosen])
+        everything.add(batch, np.ones(len(batch.times), np.bool_))
+        for rule, tally in zip(rules, tallies, strict=True):
+            tally.add(batch, rule(batch))
         days.add(batch.times)
         extremes += [int(batch.times.min()), int(batch.times.max())]
-    return Selection(
-        kept=kept,
-        n_rows=n_rows,
-        n_invalid=n_invalid + sum(part.ragged for part in scan.table.parts),
-        n_users=len(everyone.sorted()),
-        n_users_kept=len(remaining.sorted()),
-        first_time=min(extremes, default=0),
-        last_time=max(extremes, default=0),
-    )
+
+    without_strays = days.span_without_strays() if span is None else None
+    if without_strays is not None:
+        return _select_each(scan, retentions, studied, with_masks=with_masks, span=without_strays)
+    return [
+        Selection(
+            kept=tally.kept,
+            n_rows_kept=tally.n_rows,
+            n_rows=everything.n_rows,
+            n_invalid=n_invalid + sum(part.ragged for part in scan.table.parts),
+            n_users=len(everything.users.sorted()),
+            n_users_kept=len(tally.users.sorted()),
+            first_time=min(extremes, default=0),
+            last_time=max(extremes, default=0),
+        )
+        for tally in tallies
+    ]
 
 
 def _batches(scan: Scan, span: Span | None) -> Iterator[_Batch]:
@@ -153,9 +196,7 @@ def _batches(scan: Scan, span: Span | None) -> Iterator[_Batch]:
         if span:
             span.reject_others(times, written, problems)
 
-        nobody = np.asarray(users.dictionary.is_null())
-        if values.is_text(users.dictionary) and scan.options.null_ids != "keep":
-            nobody = nobody | np.asarray(values.is_null_word(users.dictionary))
+        nobody = scan.names_nobody(users.dictionary)
         valid = problems.valid()
         codes = users.indices.to_numpy()[rows[valid]]
         yield _Batch(
@@ -182,8 +223,7 @@ def _rule(retention: Retention, studied: Log | None, batches: Iterator[_Batch]) 
     kept = np.zeros(studied.source_size, np.bool_)
     kept[studied.source_rows[retention.keep(studied)]] = True
     if retention.latest is not None:
-        as_large = int(studied.times[-int(kept.sum())])
-        others = _latest_rows(retention.latest, as_large, is_studied, batches)
+        others = _latest_rows(retention.latest, retention.start, is_studied, batches)
     else:
         others = _random_rows(retention.share or 0.0, retention.seed)
     return lambda batch: np.where(is_studied[batch.positions], kept[batch.positions], others(batch))
@@ -205,9 +245,9 @@ def _latest_rows(quota: int, since: int, is_studied: Mask, batches: Iterator[_Ba
         rows = batch.has_user & ~is_studied[batch.positions]
         columns = {"user": batch.users[rows], "time": batch.times[rows]}
         frames.append(pd.DataFrame(columns, index=batch.positions[rows]))
-    latest = pd.concat(frames).sort_values("time", kind="stable").groupby("user").tail(quota)
+    places = pd.concat(frames).groupby("user")["time"].rank(method="min", ascending=False)
     kept = np.zeros(len(is_studied), np.bool_)
-    kept[latest.index] = True
+    kept[places.index[places <= quota]] = True
     return lambda batch: np.where(batch.has_user, kept[batch.positions], batch.times >= since)
 
 

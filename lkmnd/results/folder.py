@@ -29,7 +29,8 @@ CELL_FILE = re.compile(r"[0-9a-f]{32}(-outputs)?\.(cell|parquet|partial|running)
 """The names of lkmnd's files in ``cells``."""
 
 _WORKING_FILE = re.compile(
-    rf"\.lock|\.(partial|ready)/.*|cells/{CELL_FILE.pattern}|(.*/)?(\.DS_Store|Thumbs\.db)"
+    rf"\.lock|\.(partial|ready)/.*|cells/{CELL_FILE.pattern}|[^/]*\.receipt\.json"
+    r"|(.*/)?(\.DS_Store|Thumbs\.db)"
 )
 _SHAREABLE_FILE = re.compile(r"figures/.*|[^/]*\.(csv|html|json|md|tex|toml)")
 """The files that hold no user id. Any other is for its owner alone."""

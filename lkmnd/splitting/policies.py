@@ -7,45 +7,14 @@ what ``minimize`` keeps. To add one, subclass :class:`Policy` and list it in ``P
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from lkmnd.data.log import Log, Rows, format_date
+from lkmnd.data.log import Rows
 from lkmnd.errors import InputError
-from lkmnd.splitting.folds import end_of
 from lkmnd.splitting.histories import Histories, RollingWindow
 from lkmnd.splitting.past import Past
-
-
-@dataclass(frozen=True)
-class Retention:
-    """A rule for the rows to keep of a whole log. One of its four forms is set."""
-
-    description: str
-    _: KW_ONLY
-    since: int | None = None
-    """Keep the rows at or after this time."""
-    active_since: int | None = None
-    """Keep every row of the users who have one at or after this time."""
-    latest: int | None = None
-    """Keep so many of each user's latest rows."""
-    share: float | None = None
-    """Keep this share of the rows, drawn with ``seed``."""
-    seed: int = 0
-
-    def keep(self, log: Log) -> Rows:
-        """The kept rows of a log, in ascending order."""
-        if self.since is not None:
-            return slice(log.position(self.since), len(log))
-        past = Past(log, end_of(log.times), self.seed)
-        if self.active_since is not None:
-            return past.rows_of_active_users(log.position(self.active_since))
-        if self.latest is not None:
-            return past.latest_rows(self.latest)
-        assert self.share is not None
-        return past.random_rows(round(self.share * len(log)))
-
+from lkmnd.splitting.retention import Retention
 
 type StudiedWindow = tuple[Past, int]
 """The rows before a cutoff, and the first row of the window."""
@@ -107,7 +76,7 @@ class Recent(Policy):
         return histories.starting_at(histories.offsets_at(window_starts))
 
     def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
-        return Retention(since=start, description=f"the rows from {format_date(start)} on")
+        return Retention.of_rows(start)
 
 
 class Random(Policy):
@@ -133,7 +102,7 @@ class Random(Policy):
 
     def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
         share = self.count(past, past.log.position(start)) / past.size
-        return Retention(share=share, seed=past.seed, description="a random sample")
+        return Retention.of_sample(share, past.seed)
 
 
 class PerUser(Policy):
@@ -152,7 +121,7 @@ class PerUser(Policy):
     def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
         windows = [(past, past.log.position(start)), *studied]
         quota = max(rows.quota(first) for rows, first in windows)
-        return Retention(latest=quota, description=f"each user's latest {quota:,} rows")
+        return Retention.of_latest(quota, start)
 
 
 class ActiveUsers(Policy):
@@ -180,8 +149,7 @@ class ActiveUsers(Policy):
         return histories.starting_at(np.where(is_silent, histories.ends, latest_return[last]))
 
     def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
-        description = f"the users who have a row from {format_date(start)} on"
-        return Retention(active_since=start, description=description)
+        return Retention.of_users(start)
 
 
 RECENT = Recent()

@@ -1,5 +1,6 @@
 """Choosing a global split, and counting what falls into each part."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,6 +49,16 @@ class SplitSummary(Cutoffs):
     """For the tuning and the test part: who has ``min_train`` training ratings, and who is cold."""
     training_sizes: pd.DataFrame = field(compare=False, repr=False)
     """The users and ratings of those parts for each ``min_train`` up to 100, and the share lost."""
+
+    def to_json_data(self) -> dict[str, Any]:
+        """The cutoffs and the counts."""
+        return {
+            "cutoffs": {part: format_time(time) for part, time in self.times.items()},
+            "round": self.unit,
+            "min_train": self.min_train,
+            "parts": json.loads(self.parts.to_json(orient="records", date_format="iso")),
+            "tested": self.tested.to_dict("records"),
+        }
 
 
 def find_cutoffs(

@@ -124,6 +124,13 @@ class Scan:
             raise problems.error(int(rows.argmax()), f"a doubtful {role} id", ids, advice)
         return rows
 
+    def names_nobody(self, ids: pa.Array) -> NDArray[np.bool_]:
+        """Which ids are missing, or may stand for a missing one."""
+        is_missing = np.asarray(ids.is_null())
+        if values.is_text(ids) and self.options.null_ids != "keep":
+            return is_missing | np.asarray(values.is_null_word(ids))
+        return is_missing
+
     @cached_property
     def time_parser(self) -> TimeParser:
         """A parser for batches, whose format a sample from the whole log has settled."""
