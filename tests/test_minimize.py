@@ -223,5 +223,6 @@ def test_a_study_of_format_1_finds_its_sample(data):
     for key in ("where", "carry", "null_ids"):
         del found.study["study"][key]
     found.study["study"]["user_sample"] = 0.5
+    found.study["format"] = 1
     found.study["data"]["fingerprint"] = lkmnd.read_log(data).fingerprint()
     assert lkmnd.minimize_log(data.assign(event="view"), results=found).rule == rule

@@ -17,6 +17,8 @@ from lkmnd.kernels import Codes, Longs, frozen
 from lkmnd.splitting.histories import times_before
 from lkmnd.splitting.lengths import Length
 
+type Integers = NDArray[np.integer]
+
 
 class Absences(NamedTuple):
     """``items[n]`` is absent at the moments from ``starts[n]`` up to ``ends[n]``."""
@@ -26,7 +28,7 @@ class Absences(NamedTuple):
     ends: Codes
 
     @classmethod
-    def of(cls, items: NDArray[np.integer], starts: Longs, ends: Longs) -> "Absences":
+    def of(cls, items: Integers, starts: Integers, ends: Integers) -> "Absences":
         """Those that are not empty, in the one form that kernels are compiled for."""
         lasts = (items >= 0) & (starts < ends)
         return cls(*(frozen(values[lasts], np.int32) for values in (items, starts, ends)))

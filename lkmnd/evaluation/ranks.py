@@ -215,7 +215,7 @@ def _leave_out_rejected(scores: Scores, keys: Longs) -> int:
 
 
 @inline
-def _count_above(keys: Longs, bar: int) -> int:
+def _count_above(keys: Longs, bar: int | np.int64) -> int:
     count = 0
     for n in range(len(keys)):
         count += keys[n] > bar

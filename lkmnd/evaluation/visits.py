@@ -69,7 +69,7 @@ class Visits:
         if counts.max(initial=0) <= protocol.max_queries:
             return self
         rng = np.random.default_rng(derive_seed(fold.test_start % 2**64, base=protocol.seed))
-        shuffled = np.lexsort([rng.random(len(self)), self.users])
+        shuffled = np.lexsort((rng.random(len(self)), self.users))
         places = np.empty(len(self), np.int64)
         places[shuffled] = np.arange(len(self)) - np.repeat(self.user_starts[:-1], counts)
         return self.only(places[self.target_queries] < protocol.max_queries)
@@ -119,7 +119,7 @@ def _number_visits(log: Log, rows: Positions) -> tuple[Codes, Positions]:
 
     keys = users * np.int64(2 * len(rows)) + occasions
     _, firsts, visits = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.lexsort([firsts, users[firsts]])
+    order = np.lexsort((firsts, users[firsts]))
     numbers = np.empty(len(order), np.int32)
     numbers[order] = np.arange(len(order))
     return numbers[visits], rows[firsts[order]]

@@ -48,7 +48,7 @@ class Outline(Settings):
             landmarks=marks[:_LANDMARKS].tolist(),
         )
 
-    def check(self, log: Log) -> list[str]:
+    def recognise(self, log: Log) -> list[str]:
         """Refuse a log that is plainly another service's. Returns a warning if that is unknown."""
         start = parse_moment(self.newest_from).value
         end = parse_moment(self.newest_until).value

@@ -18,7 +18,7 @@ class Period(Settings):
     """How far back rows are kept: a duration of the calendar, or else so many seconds."""
 
     duration: str | None = None
-    seconds: int | None = Field(None, ge=1)
+    seconds: int | None = Field(default=None, ge=1)
 
     @field_validator("duration")
     @classmethod
@@ -51,8 +51,8 @@ class Rule(Settings):
     keeps: Literal["rows", "users", "latest", "sample"]
     """The rows of the period, its users, each user's ``latest`` rows, or a random ``share``."""
     period: Period
-    latest: int | None = Field(None, ge=1)
-    share: float | None = Field(None, gt=0, le=1)
+    latest: int | None = Field(default=None, ge=1)
+    share: float | None = Field(default=None, gt=0, le=1)
     seed: int = 0
 
     @model_validator(mode="after")

@@ -95,7 +95,7 @@ class Random(Policy):
     def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
         """Rows since the cutoff are kept at the same rate."""
         share = self.count(past, window.first) / past.size
-        is_kept = np.zeros(max(histories.rows.max() + 1, past.size), np.bool_)
+        is_kept = np.zeros(max(int(histories.rows.max()) + 1, past.size), np.bool_)
         is_kept[self.keep(past, window.first)] = True
         is_kept[past.size :] = past.later_lots(len(is_kept) - past.size) < share
         return histories.only(is_kept[histories.rows])

@@ -66,7 +66,7 @@ def lenskit_queries(queries: Queries, lists: ItemLists) -> Iterator[EventQuery]:
     history_starts = np.searchsorted(owners[latest], np.arange(len(queries) + 1))
     in_last_visit = _in_last_visit(queries, owners)
 
-    def listed(rows: Longs, **replaced: NDArray[Any]) -> ItemList:
+    def listed(rows: NDArray[np.integer], **replaced: NDArray[Any]) -> ItemList:
         own = {name: values.take(rows) for name, values in fields.items()}
         return lists.with_fields(events.item_codes[rows], own | replaced)
 
@@ -123,7 +123,7 @@ def _fields(events: Window) -> dict[str, Any]:
 
 def _latest_of_each_item(
     events: Window, owners: Codes, n_queries: int
-) -> tuple[Longs, dict[str, NDArray[Any]]]:
+) -> tuple[Codes, dict[str, NDArray[Any]]]:
     """Each query's latest event with each item, in time order, and the totals behind each."""
     order, is_last = group_pairs(owners, events.item_codes, n_queries, len(events.items))
     pairs = np.cumsum(is_last) - is_last
