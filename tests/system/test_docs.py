@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import lkmnd
@@ -44,16 +45,22 @@ def test_a_page_can_be_followed(page, ratings, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ratings.to_csv("ratings.csv", index=False)
     ratings.drop(columns="rating").to_csv("clicks.csv", index=False)
+    rows = ratings[::5]
+    kinds = rows.rating.ge(4).map({True: "purchase", False: "view"})
+    events = {"customer": rows.user_id, "sku": rows.item_id, "when": rows.timestamp}
+    pd.DataFrame(events | {"action": kinds, "price": rows.item_id % 9}).to_csv(
+        "events.csv", index=False
+    )
     Path("items.csv").write_text(
         "item,genres\n" + "".join(f"{n},a{n % 5}|b{n % 7}\n" for n in range(150))
     )
     Path("configs").symlink_to(CONFIGS)
     names, steps = {"__name__": "example"}, 0
     for language, text in blocks(page):
-        if language == "python":
-            exec(text, names)
-        elif named := re.match(r"# (\S+\.toml)\n", text):
+        if named := re.match(r"# (\S+\.(toml|py))\n", text):
             Path(named[1]).write_text(text)
+        elif language == "python":
+            exec(text, names)
         for line in text.replace("\\\n", "").splitlines() if language == "sh" else ():
             program, *args = shlex.split(line, comments=True) or [""]
             if program == "lkmnd":
