@@ -177,7 +177,7 @@ class Sequences:
 
 
 def training_window(
-    log: Log, rows: Rows, sort_order, start: int, cutoff: int, condition: str | None = None
+    log: Log, rows: Rows, start: int, cutoff: int, condition: str | None = None
 ) -> Window:
     """Some rows of a log, whose items have the tags that were given in ``[start, cutoff)``."""
     items = without_availability(log.items)

@@ -132,7 +132,7 @@ class Decision(Settings, extra="ignore"):
             raise InputError(f"{file} is damaged: {error}") from None
 
     def choice(self, model: str | None, policy: str | None) -> Series:
-        """The confirmed entry of one model and policy. One that is the only one need not be named."""
+        """The confirmed entry of a model and policy. The only one need not be named."""
         entries = [*self.choices, *self.refused]
         chosen = entries[choose_series([(e.model, e.policy) for e in entries], model, policy)]
         if chosen.keeps is None or self.data.outline is None:

@@ -14,7 +14,7 @@ from lkmnd.data.entities import Entities, decoded
 from lkmnd.data.matrix import group_pairs
 from lkmnd.data.queries import EventQuery, Queries
 from lkmnd.data.window import Window, session_codes
-from lkmnd.kernels import Codes, Longs
+from lkmnd.kernels import Codes
 
 _LIST_ARGUMENTS = ("score", "scores", "rank", "ordered", "source", "vocabulary")
 """Names that mean something else to an ``ItemList``, and so cannot be its fields."""
