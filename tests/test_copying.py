@@ -83,6 +83,30 @@ def test_text_is_the_kept_records_byte_for_byte(tmp_path, seed):
     assert (tmp_path / "one.txt").read_bytes().decode() == above + "".join(expected.values())
 
 
+def test_any_jumble_of_quotes_is_copied_rightly_or_refused(tmp_path, rng):
+    copied = 0
+    for number in range(150):
+        delimiter = rng.choice([",", "\t"])
+        pieces = ['"', '"', '""', delimiter, "\n", "\r\n", "\r", "x", " "]
+        notes = ["".join(rng.choice(pieces, rng.integers(4))) for _ in range(4)]
+        rows = [f"{n},1,{2015 + 8 * (n % 2)}-06-01,".replace(",", delimiter) for n in range(4)]
+        lines = [row + note for row, note in zip(rows, notes, strict=True)]
+        header = "user,item,time,note".replace(",", delimiter)
+        (tmp_path / "in.txt").write_bytes("\n".join([header, *lines]).encode())
+        try:
+            log = lkmnd.read_log(tmp_path / "in.txt", drop_invalid=True).to_frame()
+        except lkmnd.InputError:
+            continue
+        expected = log[log.timestamp > "2023"].user_id.tolist()
+        if expected:
+            kept = minimize(tmp_path / "in.txt", tmp_path / f"{number}.txt", drop_invalid=True)
+            assert kept.rows_kept == len(expected)
+            copy = lkmnd.read_log(tmp_path / f"{number}.txt").to_frame()
+            assert copy.user_id.tolist() == expected
+            copied += 1
+    assert copied > 50
+
+
 def typed_columns(rng, words):
     """Columns of the types that Parquet files have, each with the rows' words in it if it can."""
     size = len(words)

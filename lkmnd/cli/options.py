@@ -40,6 +40,7 @@ decoding = _together(
         help="Which column is which: user=customer,time=when or item,user,-,rating,time. "
         "The other roles are event, weight and session.",
     ),
+    click.option("--where", metavar="SQL", help='The rows to study, such as "Quantity > 0".'),
     click.option(
         "--time-format",
         metavar="FORM",
@@ -56,7 +57,6 @@ decoding = _together(
 
 reading = _together(
     decoding,
-    click.option("--where", metavar="SQL", help='The rows to study, such as "Quantity > 0".'),
     click.option("--carry", metavar="A,B", help="More columns to pass to models."),
     click.option("--item-file", type=PATH, metavar="FILE", help="A table of item attributes."),
     click.option("--user-file", type=PATH, metavar="FILE", help="A table of user attributes."),

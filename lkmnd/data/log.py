@@ -159,7 +159,13 @@ class Events:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Log(Events):
-    """Events in time order."""
+    """
+    Events in time order, as :func:`~lkmnd.read_log` returns them.
+
+    Example:
+        >>> log = lkmnd.read_log("ratings.csv")
+        >>> print(len(log), log.describe(), log.to_frame().head())
+    """
 
     def sorted(self) -> "Log":
         return self

@@ -1,7 +1,6 @@
 """Generated logs with the shape of real ones and a known truth, for tests and benchmarks."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +36,30 @@ class Shape:
 
 
 SHAPES = {
-    "movielens": Shape(10_000_000, 69_878, 10_677, 5110, 1.1, 1.9, 0.03, 3.5, 0.5, SECOND),
-    "amazon": Shape(7_500_000, 1_553_447, 401_961, 3650, 1.5, 1.6, 0.15, 4.2, 1.0, DAY),
+    "movielens": Shape(
+        ratings=10_000_000,
+        users=69_878,
+        items=10_677,
+        days=5110,
+        activity_spread=1.1,
+        popularity_spread=1.9,
+        stay=0.03,
+        mean=3.5,
+        step=0.5,
+        tick=SECOND,
+    ),
+    "amazon": Shape(
+        ratings=7_500_000,
+        users=1_553_447,
+        items=401_961,
+        days=3650,
+        activity_spread=1.5,
+        popularity_spread=1.6,
+        stay=0.15,
+        mean=4.2,
+        step=1.0,
+        tick=DAY,
+    ),
 }
 
 
@@ -88,46 +109,59 @@ def generate_log(
         stay: The median share of the span for which a user stays; by default the shape's.
         rounded: Whether ratings are rounded and clipped to the shape's scale.
         seed: The same seed gives the same log.
+
+    Returns:
+        The log, and the parameters that were planted in it.
+
+    Example:
+        >>> generated = lkmnd.generate_log(50_000, shape="amazon", drift=0.5)
+        >>> print(generated.log.describe())
     """
     if shape not in SHAPES:
         raise InputError(unknown("shape", shape, SHAPES))
-    form, rng = SHAPES[shape], np.random.default_rng(seed)
+    form = SHAPES[shape]
+    rng = np.random.default_rng(seed)
     share = n_ratings / form.ratings
     n_users = n_users or max(round(form.users * share), min(50, n_ratings))
     n_items = n_items or max(round(form.items * min(share**0.5, max(8 * share, 0.1))), 20)
     if not 0 < n_users <= n_ratings <= n_users * n_items // 2:
         raise InputError(f"{n_ratings:,} ratings do not suit {n_users:,} users, {n_items:,} items")
 
+    # Who rates what, and when. Moments are shares of the whole span.
     stays = np.minimum(rng.lognormal(np.log(stay or form.stay), 1.3, n_users), 1.0)
     arrivals = rng.uniform(-stays, 1.0)
-    starts, ends = np.maximum(arrivals, 0.0), np.minimum(arrivals + stays, 1.0)
+    starts = np.maximum(arrivals, 0.0)
+    ends = np.minimum(arrivals + stays, 1.0)
     users, items, moments = _choose_pairs(rng, form, n_ratings, n_items, starts, ends)
 
     def normal(scale: float, *size: int) -> NDArray[np.float32]:
         return rng.normal(0.0, scale, size).astype(np.float32)
 
+    # The planted model, and the rating that it expects in each row.
     spread = (0.2 / max(factors, 1)) ** 0.25
-    user_biases, item_biases = normal(0.4, n_users), normal(0.4, n_items)
-    user_factors, item_factors = normal(spread, n_users, factors), normal(spread, n_items, factors)
-    user_drifts, item_drifts = normal(drift, n_users), normal(drift, n_items)
+    user_biases = normal(0.4, n_users)
+    item_biases = normal(0.4, n_items)
+    user_factors = normal(spread, n_users, factors)
+    item_factors = normal(spread, n_items, factors)
+    user_drifts = normal(drift, n_users)
+    item_drifts = normal(drift, n_items)
     taste_drifts = normal(drift * spread, n_users, factors)
     expected = np.empty(n_ratings, np.float32)
     for first in range(0, n_ratings, _BLOCK):
         rows = slice(first, first + _BLOCK)
-        u, i, t = users[rows], items[rows], moments[rows]
-        phase = (t - starts[u]) / (ends[u] - starts[u]) - 0.5
-        tastes = user_factors[u] + taste_drifts[u] * phase[:, None].astype(np.float32)
-        biases = (
-            user_biases[u] + user_drifts[u] * phase + item_biases[i] + item_drifts[i] * (t - 0.5)
-        )
-        expected[rows] = form.mean + biases + np.einsum("nk,nk->n", tastes, item_factors[i])
+        user = users[rows]
+        item = items[rows]
+        moment = moments[rows]
+        phase = (moment - starts[user]) / (ends[user] - starts[user]) - 0.5
+        tastes = user_factors[user] + taste_drifts[user] * phase[:, None].astype(np.float32)
+        user_bias = user_biases[user] + user_drifts[user] * phase
+        biases = user_bias + item_biases[item] + item_drifts[item] * (moment - 0.5)
+        expected[rows] = form.mean + biases + np.einsum("nk,nk->n", tastes, item_factors[item])
 
     ratings = expected + normal(noise, n_ratings)
     if rounded:
         ratings = np.clip(np.round(ratings / form.step) * form.step, form.step, 5.0)
-    rated, item_codes = Entities(pa.array(np.arange(n_items))).renumber(
-        items, np.bincount(items, minlength=n_items) > 0
-    )
+    rated, item_codes = Entities(pa.array(np.arange(n_items))).renumber(items)
     log = Events(
         users=Entities(pa.array(np.arange(n_users))),
         items=rated,
@@ -139,8 +173,15 @@ def generate_log(
         source_size=n_ratings,
         name=f"generated ({shape} shape)",
     ).sorted()
-    planted = (user_biases, item_biases, user_factors, item_factors, user_drifts)
-    return Generated(log, expected[log.source_rows], *planted)
+    return Generated(
+        log=log,
+        expected=expected[log.source_rows],
+        user_biases=user_biases,
+        item_biases=item_biases,
+        user_factors=user_factors,
+        item_factors=item_factors,
+        user_drifts=user_drifts,
+    )
 
 
 def _choose_pairs(
@@ -158,7 +199,9 @@ def _choose_pairs(
     popularity = np.cumsum(rng.lognormal(0.0, form.popularity_spread, n_items))
     labels = rng.permutation(n_items).astype(np.int32)  # ids say nothing about release dates
 
-    found: list[NDArray[Any]] = [np.empty(0, np.int64), np.empty(0)]
+    # Draw the missing rows, keep those whose pair is new, and repeat. A pair is one number.
+    pairs = np.empty(0, np.int64)
+    pair_moments = np.empty(0)
     counts = 1 + rng.multinomial(n_ratings - n_users, activity / activity.sum())
     for attempt in range(1000):
         users = np.repeat(np.arange(n_users), counts)
@@ -167,12 +210,12 @@ def _choose_pairs(
         items = np.searchsorted(popularity, rng.random(len(users)) * popularity[released - 1])
         if attempt >= 2:  # whoever still draws repeats has run out of popular items
             items = rng.integers(released if attempt < 8 else n_items, size=len(users))
-        pairs, first = np.unique(users * n_items + items, return_index=True)
-        slots = np.searchsorted(found[0], pairs)
-        new = np.append(found[0], -1)[slots] != pairs
-        fresh = (pairs[new], moments[first[new]])
-        found = [np.insert(old, slots[new], add) for old, add in zip(found, fresh, strict=True)]
-        if not (missing := n_ratings - len(found[0])):
+        drawn, first = np.unique(users * n_items + items, return_index=True)
+        slots = np.searchsorted(pairs, drawn)
+        new = np.append(pairs, -1)[slots] != drawn
+        pairs = np.insert(pairs, slots[new], drawn[new])
+        pair_moments = np.insert(pair_moments, slots[new], moments[first[new]])
+        if len(pairs) == n_ratings:
             break
-        counts = rng.multinomial(missing, activity / activity.sum())
-    return (found[0] // n_items).astype(np.int32), labels[found[0] % n_items], found[1]
+        counts = rng.multinomial(n_ratings - len(pairs), activity / activity.sum())
+    return (pairs // n_items).astype(np.int32), labels[pairs % n_items], pair_moments

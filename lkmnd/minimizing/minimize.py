@@ -30,7 +30,7 @@ type PathName = str | os.PathLike[str]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Minimized:
-    """What is kept of a log."""
+    """What :func:`minimize_log` keeps of a log. Printing it gives the figures in a sentence."""
 
     rule: str
     rows_kept: int

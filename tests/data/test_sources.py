@@ -34,6 +34,15 @@ def test_a_log_may_be_spread_over_files(clean, tmp_path):
     (folder / "d.csv").write_text("item_id,title,year\n1,Up,2009\n")
     with pytest.raises(lkmnd.InputError, match=r"d\.csv lacks the user column"):
         lkmnd.read_log(folder)
+    (folder / "_delta_log").mkdir()
+    with pytest.raises(lkmnd.InputError, match="Delta"):
+        lkmnd.read_log(folder)
+
+
+def test_rows_that_gained_a_column_are_not_offered_for_dropping(tmp_path):
+    text = "user,item,time\n1,1,2020-01-01\n" + "2,2,2021-01-01,web\n" * 3
+    with pytest.raises(lkmnd.InputError, match=r"line 3 has 4 fields.*the same columns$"):
+        read(tmp_path, text)
 
 
 def test_parts_may_change_their_types(tmp_path):
@@ -68,7 +77,9 @@ def test_json_lines(clean, tmp_path):
 
 
 def test_a_workbook(clean, tmp_path):
-    clean.to_excel(tmp_path / "log.xlsx", index=False, startrow=2)
+    with pd.ExcelWriter(tmp_path / "log.xlsx") as writer:
+        pd.DataFrame({"About": ["An export"]}).to_excel(writer, sheet_name="Notes")
+        clean.to_excel(writer, index=False, startrow=2)
     assert_same(tmp_path / "log.xlsx", clean)
     clean.assign(rating=clean.rating.drop(1)).to_excel(tmp_path / "log.xlsx", index=False)
     with pytest.raises(lkmnd.InputError, match="row 3 has a missing or non-finite rating"):
@@ -206,6 +217,8 @@ def test_a_first_row_is_never_taken_for_a_title(tmp_path):
     for first, cause in (("old,,1400000000", "no item"), ("old,1400000000", "2 fields")):
         with pytest.raises(lkmnd.InputError, match=f"line 1 has {cause}"):
             read(tmp_path, f"{first}\n{rows}")
+    with pytest.raises(lkmnd.InputError, match="line 10 has a missing or unreadable time"):
+        read(tmp_path, f"{rows}user,item,time\n{rows}")
     text = "ann,book,Jan 5 2015\nbob,1984,Jun 1 2023\n"
     assert len(read(tmp_path, text, columns="user,item,time")) == 2
 

@@ -80,7 +80,7 @@ class DelimitedPart(TextPart):
         kinds = {name: _CODES if name in self.repetitive else pa.string() for name in names}
         for batch, ragged in self._parsed(kinds, quoted=self.quoted):
             if ragged and not self._drop_ragged:
-                raise self._ragged_error()
+                raise self._ragged_error(are_many=ragged > max(len(batch) / 100, 2))
             self.ragged += ragged
             yield batch
 
@@ -172,7 +172,11 @@ class DelimitedPart(TextPart):
             taken.append(following)
             line = f'"{following}'
 
-    def _ragged_error(self) -> InputError:
+    def _ragged_error(self, *, are_many: bool) -> InputError:
+        """Many such lines are good rows in another layout, which no advice should drop."""
+        remedy = (
+            "so have many others; give every line the same columns" if are_many else Problems.remedy
+        )
         delimiter = self.layout.delimiter
         for number, text, is_record in self._numbered():
             if not (is_record or is_blank(text, delimiter)):
@@ -181,7 +185,7 @@ class DelimitedPart(TextPart):
                     _, width = self._join_quoted(text, iter(()))
                 return InputError(
                     f"{self.name}: line {number} has {width} fields, not {len(self.names)} "
-                    f"({_excerpt(text)}); {Problems.remedy}"
+                    f"({_excerpt(text)}); {remedy}"
                 )
         return InputError(f"{self.name} changed while it was read")
 

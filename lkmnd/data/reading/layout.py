@@ -16,7 +16,7 @@ type HeaderTest = Callable[[Sequence[str]], bool]
 
 SAMPLE_BYTES = 1 << 17
 _DELIMITERS = ("::", "\t", ";", ",", "|", " ")
-_MAX_TITLE_LINES = 30
+MAX_TITLE_LINES = 30
 _SAMPLE_ROWS = 500
 
 
@@ -47,7 +47,7 @@ def find_layout(name: str, start: bytes, names_columns: HeaderTest, least_width:
         if not rows:
             continue
         width, count = Counter(map(len, rows)).most_common(1)[0]
-        top = rows[:_MAX_TITLE_LINES]
+        top = rows[:MAX_TITLE_LINES]
         first = _named_header(top, width, names_columns)
         if first is None:
             if width < least_width or count <= 0.9 * (len(rows) - len(top)):
@@ -64,11 +64,13 @@ def find_layout(name: str, start: bytes, names_columns: HeaderTest, least_width:
 
 def _named_header(top: list[list[str]], width: int, names_columns: HeaderTest) -> int | None:
     """The row that names the columns sought. A title might too, so the full width counts more."""
-    found = [
-        position
-        for position, row in enumerate(top)
-        if len(row) > 1 and not _is_record(row) and names_columns(row)
-    ]
+    found = []
+    for position, row in enumerate(top):
+        is_full = len(row) == width and all(cell.strip() for cell in row[:3])
+        if is_full and any(map(looks_like_time, row)):
+            break  # the records have begun, and must not be taken for a title
+        if len(row) > 1 and not _is_record(row) and names_columns(row):
+            found.append(position)
     return max(found, key=lambda position: len(top[position]) == width, default=None)
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lkmnd.data.reading.columns import distinct_names
-from lkmnd.data.reading.layout import HeaderTest
+from lkmnd.data.reading.layout import MAX_TITLE_LINES, HeaderTest
 from lkmnd.data.reading.sources import File
 from lkmnd.errors import InputError
 
@@ -123,7 +123,7 @@ class FramePart(Part):
 
 
 class SheetPart(FramePart):
-    """The one sheet of a workbook."""
+    """The sheet of a workbook that has the columns sought."""
 
     def __init__(self, name: str, file: File, names_columns: HeaderTest) -> None:
         try:
@@ -133,14 +133,15 @@ class SheetPart(FramePart):
                 )
         except (OSError, ValueError, KeyError, BadZipFile, ParseError) as error:
             raise InputError(f"cannot read {name}: {error}") from None
-        titles = [title for title, cells in sheets.items() if len(cells)]
+        tops = {title: _top_rows(cells) for title, cells in sheets.items() if len(cells)}
+        titles = [title for title in tops if any(map(names_columns, tops[title]))] or list(tops)
         if len(titles) != 1:
             raise InputError(
-                f"{name} has {len(titles)} sheets with data; save each of the log's as its own file"
+                f"{name} has {len(titles)} sheets that may hold the log; save each as its own file"
             )
         self.title = titles[0]
         self.cells = sheets[self.title].mask(sheets[self.title] == "", None)
-        top = self.cells[:30].fillna("").astype(str).to_numpy().tolist()
+        top = tops[self.title]
         self.skipped = next((n for n, row in enumerate(top, 1) if names_columns(row)), 1)
         """The rows down to the header."""
         if any(isinstance(cell, int | float) for cell in self.cells.iloc[self.skipped - 1]):
@@ -149,6 +150,10 @@ class SheetPart(FramePart):
 
     def place(self, record: int) -> str:
         return f"row {self.skipped + record + 1}"
+
+
+def _top_rows(cells: pd.DataFrame) -> list[list[str]]:
+    return [list(map(str, row)) for row in cells[:MAX_TITLE_LINES].to_numpy()]
 
 
 def from_pandas(column: pd.Series | pd.Index | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

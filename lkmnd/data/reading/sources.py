@@ -117,6 +117,11 @@ def _search(name: str, folder: File) -> Source:
 
 
 def _entries(folder: File) -> list[File]:
+    if (folder / "_delta_log").exists() or (folder / ".hoodie").exists():
+        raise InputError(
+            f"{folder} is a Delta or Hudi table, whose files also hold replaced and deleted rows; "
+            "export its current rows as Parquet"
+        )
     entries: list[File] = [e for e in folder.iterdir() if not _NOT_DATA.fullmatch(e.name)]
     return sorted(entries, key=lambda entry: entry.name)
 
