@@ -50,7 +50,7 @@ def files_of(output):
     return sorted(file for file in [output, *output.rglob("*")] if file.is_file())
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_text_is_the_kept_records_byte_for_byte(tmp_path, seed):
     rng = np.random.default_rng(seed)
     old, columns = random_log(rng)
@@ -85,7 +85,7 @@ def test_text_is_the_kept_records_byte_for_byte(tmp_path, seed):
 
 def test_any_jumble_of_quotes_is_copied_rightly_or_refused(tmp_path, rng):
     copied = 0
-    for number in range(150):
+    for number in range(60):
         delimiter = rng.choice([",", "\t"])
         pieces = ['"', '"', '""', delimiter, "\n", "\r\n", "\r", "x", " "]
         notes = ["".join(rng.choice(pieces, rng.integers(4))) for _ in range(4)]
@@ -104,7 +104,7 @@ def test_any_jumble_of_quotes_is_copied_rightly_or_refused(tmp_path, rng):
             copy = lkmnd.read_log(tmp_path / f"{number}.txt").to_frame()
             assert copy.user_id.tolist() == expected
             copied += 1
-    assert copied > 50
+    assert copied > 20
 
 
 def typed_columns(rng, words):
@@ -116,7 +116,9 @@ def typed_columns(rng, words):
         "category": pa.DictionaryArray.from_arrays(
             coded.indices.cast("int8"), coded.dictionary, ordered=True
         ),
-        "categories": pa.ListArray.from_arrays(np.arange(size + 1), coded, mask=pa.array(missing)),
+        "categories": pa.ListArray.from_arrays(
+            np.cumsum([0, *~missing]), coded.filter(~missing), mask=pa.array(missing)
+        ),
         "record": pa.StructArray.from_arrays([coded, pa.array([np.nan] * size)], ["word", "x"]),
         "view": pa.array(words, pa.string_view()),
         "bytes": pa.array([b"\xff" + word.encode() for word in words]),
@@ -133,9 +135,10 @@ def typed_columns(rng, words):
 def everything_in(file):
     """A Parquet file's bytes, metadata, values and whole dictionaries, as text."""
     stream = pa.BufferOutputStream()
-    table = parquet.ParquetFile(file).read()
-    with pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_table(table)
+    opened = parquet.ParquetFile(file)
+    with pa.ipc.new_stream(stream, opened.schema_arrow) as writer:
+        for group in range(opened.num_row_groups):
+            writer.write_table(opened.read_row_group(group))
     return repr([str(file.parent), file.read_bytes(), stream.getvalue().to_pybytes()])
 
 

@@ -98,8 +98,13 @@ class ParquetPart(Part):
     def batches(self, names: Sequence[str], int96_unit: str | None = None) -> Iterator[pa.Table]:
         with self.opened(int96_unit or self.int96_unit(names)) as parquet:
             stored = [parquet.schema_arrow.names[self.names.index(name)] for name in names]
-            for batch in parquet.iter_batches(BATCH_ROWS, columns=stored):
-                yield pa.table(batch.select(stored).columns, names=list(names))
+            # Some releases of Arrow read nested dictionaries only a whole row group at a time.
+            kinds = [parquet.schema_arrow.field(name).type for name in stored]
+            whole = any(pa.types.is_nested(kind) and "dictionary<" in str(kind) for kind in kinds)
+            for group in range(parquet.num_row_groups):
+                size = parquet.metadata.row_group(group).num_rows + 1 if whole else BATCH_ROWS
+                for batch in parquet.iter_batches(size, [group], stored):
+                    yield pa.table(batch.select(stored).columns, names=list(names))
 
 
 class FramePart(Part):
