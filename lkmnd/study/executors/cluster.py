@@ -64,7 +64,7 @@ class RayCluster(Executor):
             if not self.worker.can_send(model):
                 label = self.worker.label(model)
                 raise InputError(f"{label} cannot be pickled, so it cannot run on Ray")
-        self._ray = self.cleanup.enter_context(_connected(self.context.ray, self.context.cores))
+        self._ray = self.cleanup.enter_context(connected(self.context.ray, self.context.cores))
         self.cleanup.callback(self._cancel_running)
         self._sent_worker = self._ray.put(self.worker.for_models(models))
         self._task = self._ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_task)
@@ -109,7 +109,7 @@ def private_cluster_settings() -> Iterator[None]:
 
 
 @contextmanager
-def _connected(address: str | bool | None, cores: int) -> Iterator[Any]:
+def connected(address: str | bool | None, cores: int) -> Iterator[Any]:
     """The caller's own connection if there is one, or else a new one for the block."""
     ray = _import_ray()
     if ray.is_initialized():

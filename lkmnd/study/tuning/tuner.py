@@ -1,5 +1,7 @@
 """Running all searches of a study, and giving its cells the settings that they chose."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -7,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from lkmnd.data.log import format_date, format_time
+from lkmnd.kernels.threads import thread_count
 from lkmnd.results.cells import CellResult, CellStore
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.past import Past
 from lkmnd.splitting.policies import POLICIES
 from lkmnd.study.collect import cell_table
+from lkmnd.study.executors.cluster import connected
 from lkmnd.study.jobs import Job
 from lkmnd.study.model_settings import write_settings
 from lkmnd.study.outcomes import Failure
@@ -44,15 +48,19 @@ class Tuner:
         trial_store = TrialStore(store.folder)
         failures: dict[int, Failure] = {}
         progress.note(f"Tuning on {self._describe_periods()}, in {self.n_cells:,} cells.")
-        while searches := self._unfinished(failures):
-            jobs = self._start_round(searches)
-            results, failed = run_jobs(
-                worker, jobs, trial_store, progress, cores=study.jobs, ray=study.ray
-            )
-            failures |= failed
-            for search in searches:
-                if search.model not in failures:
-                    search.end_round(results)
+        with ExitStack() as cleanup:
+            while searches := self._unfinished(failures):
+                jobs = self._start_round(searches)
+                if study.ray and len(_stored(jobs, store)) < _count_cells(jobs):
+                    # This outlasts the round, so that a private cluster starts only once.
+                    cleanup.enter_context(connected(study.ray, study.jobs or thread_count()))
+                results, failed = run_jobs(
+                    worker, jobs, trial_store, progress, cores=study.jobs, ray=study.ray
+                )
+                failures |= failed
+                for search in searches:
+                    if search.model not in failures:
+                        search.end_round(results)
 
         self._apply_choices()
         for note in self._notes(failures):
@@ -65,10 +73,9 @@ class Tuner:
         stopped: set[Search] = set()
         while searches := [s for s in self._unfinished({}) if s not in stopped]:
             for search in searches:
-                keys = [key for job in search.start_round() for key in job.keys]
-                found = {key: store.get(key, with_outputs=False) for key in keys}
-                stored: dict[str, CellResult] = {k: v for k, v in found.items() if v is not None}
-                if len(stored) == len(found):
+                jobs = search.start_round()
+                stored = _stored(jobs, store)
+                if len(stored) == _count_cells(jobs):
                     search.end_round(stored)
                 else:
                     stopped.add(search)
@@ -186,7 +193,9 @@ class Tuner:
             if not plan.tunables[number].space:
                 notes.append(f"{model.label} has no settings to search, and is not tuned")
                 continue
-            for policy in plan.study.policy if number not in failures else ():
+            if number in failures:
+                continue
+            for policy in plan.study.policy:
                 choices = [
                     f"{search.length}: {_describe_choice(search)}"
                     for search in self.searches
@@ -195,6 +204,16 @@ class Tuner:
                 under = f" under {policy}" if len(plan.study.policy) > 1 else ""
                 notes.append(f"{model.label}{under} has these settings. {'; '.join(choices)}")
         return notes
+
+
+def _stored(jobs: Sequence[Job], store: CellStore) -> dict[str, CellResult]:
+    """Those of some jobs' results that are stored."""
+    found = {key: store.get(key, with_outputs=False) for job in jobs for key in job.keys}
+    return {key: result for key, result in found.items() if result is not None}
+
+
+def _count_cells(jobs: Sequence[Job]) -> int:
+    return len({key for job in jobs for key in job.keys})
 
 
 def _describe_choice(search: Search) -> str:
