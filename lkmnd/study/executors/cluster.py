@@ -1,10 +1,12 @@
 """Running jobs on Ray."""
 
+import atexit
 import os
 import site
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -94,18 +96,29 @@ def private_cluster_settings() -> Iterator[None]:
     where it runs unless the home folder has a cluster file. So the cluster gets a report address
     that is no URL, and a home of its own.
     """
-    with TemporaryDirectory(prefix="lkmnd-ray-") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        environment = {
-            "HOME": home,
-            "PYTHONUSERBASE": site.getuserbase(),
-            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "nowhere",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        }
-        with loopback_only(), patch.dict(os.environ, environment):
-            yield
+    environment = {
+        "HOME": _private_home().name,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "nowhere",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    Path(environment["HOME"], "ray_bootstrap_config.yaml").write_text("{}")
+    with loopback_only(), patch.dict(os.environ, environment):
+        yield
+
+
+@cache
+def _private_home() -> TemporaryDirectory[str]:
+    """
+    The home of this process's private clusters, which is deleted when the process ends.
+
+    Ray writes its authentication token there only once, and a later cluster needs it too.
+    """
+    home = TemporaryDirectory(prefix="lkmnd-ray-")
+    atexit.register(home.cleanup)
+    return home
 
 
 @contextmanager
