@@ -44,12 +44,12 @@ def table_row(name: str, verdicts: pd.DataFrame) -> list[str]:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(WORLDS)))
 @click.option("--seeds", default=10, show_default=True, help="For each size.")
-@click.option("--size", "sizes", multiple=True, default=[1.0, 3.0], show_default=True)
+@click.option("--size", "sizes", multiple=True, default=[1.0, 2.0], show_default=True)
 def main(names: tuple[str, ...], seeds: int, sizes: tuple[float, ...]) -> None:
     quieten_lenskit()
     click.echo(f"| {' | '.join(_HEADINGS)} |\n{'|---' * len(_HEADINGS)}|")
     for name in names or WORLDS:
-        trials = [trial(WORLDS[name], seed, size) for size in sizes for seed in range(1, seeds + 1)]
+        trials = [trial(WORLDS[name], seed, size) for size in sizes for seed in range(seeds)]
         click.echo(f"| {' | '.join(table_row(name, pd.concat(trials)))} |")
 
 

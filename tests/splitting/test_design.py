@@ -9,6 +9,7 @@ import pytest
 import lkmnd
 from lkmnd.data.log import DAY
 from lkmnd.splitting.design import DesignSettings, choose_design
+from lkmnd.splitting.folds import check_folds
 from lkmnd.splitting.registry import make_folds
 
 START = pd.Timestamp("2000-01-03")
@@ -86,6 +87,23 @@ def test_the_span_grows_while_that_finds_more_users(movielens):
 def test_times_that_only_give_an_order_are_cut_into_segments():
     found = design(log_of(evenly(0.1)))
     assert not found.by_calendar and "too close" in found.description
+
+
+@pytest.mark.parametrize("grain", [1e-5, 1, 30, 365])
+def test_any_log_gets_a_sound_design_or_a_clear_error(rng, grain):
+    chosen = 0
+    for _ in range(25):
+        days = rng.beta(*rng.uniform(0.2, 5, 2), int(10 ** rng.uniform(0.3, 3.7)))
+        log = log_of(np.sort(days * 10 ** rng.uniform(0, 3.9)) // grain * grain)
+        try:
+            found = design(log)
+        except lkmnd.InputError as error:
+            assert "segments" in str(error)
+            continue
+        chosen += 1
+        assert len(found.folds) >= 4 and len(found.lengths) >= 2
+        assert check_folds(found.folds, log) == found.folds
+    assert chosen or grain == 365
 
 
 def test_what_is_named_keeps_its_meaning():

@@ -10,8 +10,9 @@ from tests.worlds.trials import TOLERANCE, WORLDS, trial
 
 
 @pytest.mark.parametrize("name", WORLDS)
-def test_the_default_study_is_right(name):
-    found = trial(WORLDS[name], seed=0)
+@pytest.mark.parametrize("models", ["time-knn", pytest.param(None, marks=pytest.mark.system)])
+def test_the_default_study_is_right(name, models):
+    found = trial(WORLDS[name], seed=0, models=models)
     assert (found.true_cost <= TOLERANCE).all(), found
     assert WORLDS[name].is_right(*found.loc["time-knn", ["status", "days"]]), found
 

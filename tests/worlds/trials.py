@@ -49,10 +49,10 @@ def logs(world, seed, size):
     return whole[whole.timestamp < START + pd.Timedelta(days=world.days)], whole
 
 
-def trial(world, seed, size=1.0):
-    """For each default model: its verdict, and what the confirmed length went on to cost."""
+def trial(world, seed, size=1.0, models=None):
+    """For each model: its verdict, and what the confirmed length went on to cost."""
     log, whole = logs(world, seed, size)
-    result = lkmnd.history_curve(log, jobs=1, progress=False)
+    result = lkmnd.history_curve(log, models, jobs=1, progress=False)
     rows = result.verdicts.query("population == 'headline'").set_index("model")
     rows = rows[["status", "sufficient_history"]].assign(true_cost=0.0)
     for model, length in rows.query("status == 'saturated'").sufficient_history.items():
