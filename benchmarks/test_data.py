@@ -35,10 +35,8 @@ def csv_file(work, tmp_path_factory):
     """The log as MovieLens has it: by user, with times in seconds."""
     from pyarrow import Table, csv
 
-    frame, file = (
-        work.log.to_frame(np.argsort(work.log.user_codes)),
-        tmp_path_factory.mktemp("csv") / "ratings.csv",
-    )
+    frame = work.log.to_frame(np.argsort(work.log.user_codes))
+    file = tmp_path_factory.mktemp("csv") / "ratings.csv"
     frame["timestamp"] = frame.timestamp.astype(np.int64) // 10**9
     csv.write_csv(Table.from_pandas(frame), file)
     yield file
@@ -64,10 +62,8 @@ def test_cutoffs(measure, work, csv_file, who):
 
 @pytest.mark.parametrize("who", ["lkmnd", "LensKit"])
 def test_splitting(measure, work, who):
-    found, data = (
-        lkmnd.find_cutoffs(work.log, min_train=0),
-        from_interactions_df(work.log.to_frame()),
-    )
+    found = lkmnd.find_cutoffs(work.log, min_train=0)
+    data = from_interactions_df(work.log.to_frame())
     if who == "lkmnd":
         measure("global split", who, lambda: lkmnd.split_global(data, found))
     else:

@@ -111,7 +111,7 @@ class Events:
         """Some of the rows, under the same numbering."""
         names = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
         arrays = [getattr(self, name) for name in names]
-        if isinstance(rows, slice):
+        if isinstance(rows, slice) or np.asarray(rows).dtype == np.bool_:
             columns = [array[rows] for array in arrays]
         else:
             with ThreadPoolExecutor(pa.cpu_count()) as pool:

@@ -67,7 +67,7 @@ class Scan:
         used = [self._column(name) for condition in conditions for name in condition.names]
         time = self.roles["time"]
         if time in used:
-            self.time_parser  # noqa: B018  its pass must not start within this one
+            _ = self.time_parser  # its own pass must not start within this one
         names = [*columns, *used]
         computed = self._time if time in names else None
         if computed:
