@@ -14,6 +14,7 @@ from lenskit.basic import (
     UserTrainingHistoryLookup,
 )
 from lenskit.data import ItemList, QueryInput, RecQuery
+from lenskit.knn import ItemKNNScorer
 from lenskit.pipeline import Component, PipelineBuilder, RecPipelineBuilder, topn_pipeline
 from lenskit.stochastic import StochasticTopNRanker
 
@@ -93,10 +94,18 @@ def test_a_stochastic_ranker_does_not_depend_on_the_other_lengths(frame, rng):
     assert alone["RBP.mean"].item() == among["RBP.mean"][0]
 
 
-def test_lenskits_als_is_replayed_although_histories_have_new_items(frame):
+@pytest.mark.parametrize(
+    ("model", "unscored"),
+    [
+        ("als-implicit:embedding_size=4,epochs=2", 0.5),
+        ("iknn-implicit", 0.8),
+        (topn_pipeline(ItemKNNScorer(feedback="implicit")), 0.8),
+    ],
+)
+def test_lenskits_models_are_replayed_although_histories_have_new_items(frame, model, unscored):
     settings = {"test_period": "2y", "history": "1y", "folds": 1, "max_queries": 3}
-    users = study(frame, "als-implicit:embedding_size=4,epochs=2", **settings).user_metrics
-    assert users.n_fallback.sum() < users.n_test.sum() / 2
+    users = study(frame, model, **settings).user_metrics
+    assert users.n_fallback.sum() < unscored * users.n_test.sum()
 
 
 def test_a_study_and_a_split_show_the_same_tags(frame, tmp_path):

@@ -1,9 +1,11 @@
 """LensKit components, called as the standard pipeline would call them."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from lenskit.data import ItemList
+from lenskit.knn import ItemKNNScorer
 from lenskit.pipeline import Component, Pipeline
 from lenskit.pipeline.components import component_inputs
 from lenskit.training import Trainable, TrainingOptions
@@ -41,6 +43,7 @@ class ComponentAdapter(ModelAdapter):
         self._takes_query = isinstance(self.model, Component) and "query" in component_inputs(
             self.model, warn_on_missing=False
         )
+        self._needs_known_history = _has_implicit_item_knn(self.model)
         if isinstance(self.model, Trainable | Pipeline):
             self.model.train(dataset, TrainingOptions(rng=rng))
 
@@ -108,6 +111,8 @@ class ComponentAdapter(ModelAdapter):
 
         LensKit's standard pipeline offers no others, so a component need not expect any.
         """
+        if self._needs_known_history:
+            query = without_unknown_items(query, self._vocabulary)
         try:
             return call(query, items)
         except (KeyError, RuntimeError):  # what ItemList.numbers() raises
@@ -116,6 +121,14 @@ class ComponentAdapter(ModelAdapter):
             if known is items and known_query.event_items is query.event_items:
                 raise
             return call(known_query, known)
+
+
+def _has_implicit_item_knn(model: Any) -> bool:
+    """LensKit's is meant to pass over a history's unknown items, but its Rust code panics."""
+    if isinstance(model, Pipeline):
+        components = map(model.component, model.component_names())
+        return any(map(_has_implicit_item_knn, components))
+    return isinstance(model, ItemKNNScorer) and not model.config.explicit
 
 
 def _batches(queries: Queries, n_scores: int) -> list[Longs]:

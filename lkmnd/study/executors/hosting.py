@@ -34,12 +34,16 @@ def limited_to(cores: int) -> Iterator[None]:
 
 
 def run_job(worker: Worker, job: Job) -> Outcome:
-    """Run a job. A model that calls ``sys.exit`` has failed, and does not end the study."""
+    """Run a job. A model that exits, or panics in Rust, has failed, and does not end the study."""
     try:
         return worker.run(job)
     except SystemExit as error:
         summary = f"it called sys.exit on {job.describe()}"
         return replace(Failure.from_error(error), message=summary, summary=summary)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # a panic is no Exception, and its class cannot be imported
+        return Failure.from_error(error)
 
 
 def host(worker: Worker) -> None:
