@@ -1,5 +1,6 @@
 """The models that can be named. Listing them imports none of them."""
 
+import re
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Literal
@@ -70,7 +71,7 @@ MODELS = {
 
 def is_pipeline_file(model: Any) -> bool:
     """Whether a model is given as a file rather than by name."""
-    suffixes = (".toml", ".yaml", ".yml", ".json")
-    return isinstance(model, PathLike) or (
-        isinstance(model, str) and model.lower().endswith(suffixes)
-    )
+    if not isinstance(model, str):
+        return isinstance(model, PathLike)
+    has_settings = re.match(r"[\w.:-]+:\s*[\w.]+\s*=", model)  # whose last may name a file
+    return not has_settings and model.lower().endswith((".toml", ".yaml", ".yml", ".json"))

@@ -77,7 +77,7 @@ def choose_model(given: Any, settings: Mapping[str, Any] | None = None) -> Model
     component or plain class, or an instance of one.
     """
     settings = dict(settings or {})
-    if is_pipeline_file(given) and not _has_settings(given):
+    if is_pipeline_file(given):
         model = _from_file(Path(given))
     elif isinstance(given, str):
         return _from_text(given.strip(), settings)
@@ -88,11 +88,6 @@ def choose_model(given: Any, settings: Mapping[str, Any] | None = None) -> Model
     if settings:
         raise InputError(f"{model.name}: settings apply to a model's name or class only")
     return model
-
-
-def _has_settings(given: Any) -> bool:
-    """Whether text that ends like a file's name is a model whose last setting does."""
-    return isinstance(given, str) and bool(re.match(r"[\w.:-]+:\s*\w+\s*=", given))
 
 
 def _from_text(text: str, settings: dict[str, Any]) -> Model:

@@ -6,9 +6,11 @@ import json
 import platform
 import sys
 from dataclasses import asdict, replace
+from datetime import date
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
+from numbers import Number
+from pathlib import Path, PurePath
 from typing import Any
 from uuid import uuid4
 
@@ -90,7 +92,7 @@ def model_identity(model: Model) -> str:
     """A model's configuration and source; a new token if these do not say all about it."""
     if not model.is_plain:
         sources = [source_identity(part) for part in components_of(model.fresh()).values()]
-    elif model.arguments is None:  # an object, which may hold anything
+    elif model.arguments is None or not _is_literal(model.arguments):  # it may hold anything
         sources = [None]
     else:
         sources = [source_identity(type(model.prototype))]
@@ -136,6 +138,15 @@ def source_identity(component: Any) -> list[str] | None:
             return None
         hashes.append(identity)
     return hashes
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether a value's ``repr`` says all about it, as that of a large array does not."""
+    if isinstance(value, dict):
+        return all(map(_is_literal, value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_literal, value))
+    return value is None or isinstance(value, str | Number | date | PurePath)
 
 
 def _is_released(definition: Any) -> bool:

@@ -1,5 +1,6 @@
 """Naming models, and adding models and splitters from other packages."""
 
+import numpy as np
 import pytest
 from lenskit.basic import BiasScorer
 from lenskit.data import ItemList
@@ -110,3 +111,40 @@ def test_a_subclass_is_called_through_its_own_methods(frame):
             return ItemList(items, scores=super().__call__(query, items).scores() - 2)
 
     assert study(frame, Gloomy(epochs=1)).summary["MAE.global"].min() > 1.5
+
+
+class Weighted:
+    def __init__(self, weights=None):
+        self.weights = weights
+
+    def fit(self, events, seed):
+        pass
+
+    def score(self, queries, items):
+        return np.tile(np.asarray(self.weights)[items + 100], (len(queries), 1))
+
+
+def test_a_study_file_may_name_a_model_whose_last_setting_is_a_file(frame, tmp_path):
+    (tmp_path / "study.toml").write_text(f'models = ["{__name__}:Weighted:weights=w.json"]')
+    cells = lkmnd.plan_study(frame, config=tmp_path / "study.toml", segments=6)
+    assert set(cells.variant) == {"weights=w.json"}
+
+
+def test_settings_that_only_print_alike_do_not_share_their_cells(frame):
+    weights = np.arange(5000.0)
+    reversed_inside = np.concatenate([weights[:10], weights[-11:9:-1], weights[-10:]])
+    assert repr(weights) == repr(reversed_inside)
+    models = [{"name": Weighted, "weights": given} for given in (weights, reversed_inside)]
+    summary = study(frame, models, history="all", folds=1).summary
+    assert summary["RecipRank.mean"].nunique() == 2
+
+
+class Panicking(Weighted):
+    def fit(self, events, seed):
+        raise type("PanicException", (BaseException,), {})("index out of bounds")
+
+
+def test_a_panic_in_one_model_does_not_stop_the_others(frame):
+    with pytest.raises(lkmnd.IncompleteStudyError, match="Panicking failed: Panic") as raised:
+        study(frame, [Panicking, "bias"])
+    assert set(raised.value.result.summary.model) == {"bias"}
