@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import lkmnd
+from lkmnd.minimizing.outline import Outline
 from tests.helpers import study
 
 LASTING = ["recent", "per-user", "active-users"]
@@ -215,3 +216,30 @@ def test_a_period_is_lengthened_if_the_traffic_has_collapsed(studied):
 def test_cutoffs_prints_json(cli, ratings_file):
     printed = json.loads(cli("cutoffs", ratings_file, "--json").stdout)
     assert sum(part["n_ratings"] for part in printed["parts"]) == 3300
+
+
+def test_unstudied_rows_take_no_place_in_the_quota_of_a_log_that_was_read_before(studied):
+    rows = studied.dropna().rename(columns={USER: "user_id"})
+    log = lkmnd.read_log(rows, carry="quantity")
+    settings = {"history": "3y,all", "test_period": "180d", "folds": 4, "tolerance": 0.3}
+    found = study(log, policy="per-user", where="quantity > 0", **settings)
+    (choice,) = found.decision["choices"]
+    places = rows.groupby(["user_id", "quantity"]).timestamp.rank(method="min", ascending=False)
+    expected = places <= choice["keeps"]["latest"]
+    assert lkmnd.minimize_log(log, results=found).kept.tolist() == expected.tolist()
+    assert choice["rows_deleted"] == (~expected).sum() > 0
+
+
+@pytest.mark.parametrize("policy", LASTING[1:])
+def test_its_sql_takes_an_id_with_spaces_around_it_for_the_same_user(grown, result, policy):
+    rows = grown.assign(**{USER: grown[USER].mask(grown.row % 50 == 0, grown[USER] + " ")})
+    kept = applied(rows, result, policy)
+    assert kept.rows.tolist() == applied(grown, result, policy).rows.tolist()
+    assert list(remaining_rows(rows, "events", kept.sql("events"))) == [kept.rows.tolist()] * 2
+
+
+def test_a_log_is_recognised_although_the_study_had_only_part_of_its_last_day():
+    days = np.repeat(pd.date_range("2020-01-01", periods=3), 20_000)
+    later = pd.DataFrame({"user": 1, "item": np.arange(len(days)), "time": days})
+    outline = Outline.of(lkmnd.read_log(later[:46_000]))
+    assert outline.recognise(lkmnd.read_log(later)) == []

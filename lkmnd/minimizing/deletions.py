@@ -9,9 +9,10 @@ from lkmnd.data.reading import Data, read_events
 from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
 from lkmnd.minimizing.outline import Outline
 from lkmnd.minimizing.rules import studied_rule
-from lkmnd.minimizing.selection import count_each, scan_of, select_of_log
+from lkmnd.minimizing.selection import Selection, count_each, scan_of, select_of_log
 from lkmnd.splitting.folds import end_of
 from lkmnd.splitting.policies import POLICIES
+from lkmnd.splitting.retention import Retention
 
 KEYS = ["task", "policy", "history"]
 COUNTS = ["rows_deleted", "rows", "people_deleted", "people"]
@@ -35,19 +36,7 @@ def survey(data: Data, settings: dict[str, Any], log: Log, cells: pd.DataFrame) 
     end = end_of(log.times)
     retentions = list(dict.fromkeys(rule.at(end) for rule in rules.values()))
 
-    reading = stored_options(settings)
-    whole = log
-    is_sample = settings["user_sample"] < 1
-    if isinstance(data, Events):
-        whole = data.sorted()
-    elif is_sample and any(retention.latest for retention in retentions):
-        whole = read_events(data, reading).sorted()
-    if isinstance(data, Events) or len(log) == log.source_size:
-        counts = [select_of_log(whole, retention) for retention in retentions]
-    else:
-        studied = [whole if retention.latest else log for retention in retentions]
-        counts = count_each(scan_of(data, reading, drop_invalid=True), retentions, studied)
-
+    counts = _count(data, settings, log, retentions)
     by_retention = dict(zip(retentions, counts, strict=True))
     lengths = []
     for key, rule in rules.items():
@@ -65,6 +54,24 @@ def survey(data: Data, settings: dict[str, Any], log: Log, cells: pd.DataFrame) 
         "outline": Outline.of(log).model_dump(),
         "lengths": lengths,
     }
+
+
+def _count(
+    data: Data, settings: dict[str, Any], log: Log, retentions: list[Retention]
+) -> list[Selection]:
+    """What each rule keeps of all the data, of which ``log`` has the studied rows."""
+    if len(log) == log.source_size:
+        return [select_of_log(log, retention) for retention in retentions]
+
+    reading = stored_options(settings)
+    of_all_users = log
+    if settings["user_sample"] < 1 and any(retention.latest for retention in retentions):
+        of_all_users = read_events(data, reading).sorted()
+    if isinstance(data, Events):
+        whole = data.sorted()
+        return [select_of_log(whole, retention, of_all_users) for retention in retentions]
+    studied = [of_all_users if retention.latest else log for retention in retentions]
+    return count_each(scan_of(data, reading, drop_invalid=True), retentions, studied)
 
 
 def deletion_table(study: dict[str, Any]) -> pd.DataFrame:

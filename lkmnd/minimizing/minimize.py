@@ -172,7 +172,7 @@ def _minimize(
     if scan is None:
         log = read_events(data, ReadOptions()).sorted()
         name = log.name
-        selection = select_of_log(log, retention)
+        selection = select_of_log(log, retention, applied.studied)
     else:
         name = scan.table.name
         selection = select(scan, retention, applied.studied)

@@ -36,15 +36,16 @@ class Outline(Settings):
 
     @classmethod
     def of(cls, log: Log) -> Self:
-        """The outline of a log."""
-        start = int(log.times[-min(_NEWEST_ROWS, len(log))])
-        marks = _marks(log, slice(log.position(start), len(log)))
+        """The outline of a log, without its last time: a day may have been exported half done."""
+        end = log.position(int(log.times[-1])) or len(log)
+        start = int(log.times[max(end - _NEWEST_ROWS, 0)])
+        marks = _marks(log, slice(log.position(start), end))
         return cls(
             has_ratings=_has_ratings(log),
             numbered_users=pa.types.is_integer(log.users.ids.type),
             numbered_items=pa.types.is_integer(log.items.ids.type),
             newest_from=format_time(start),
-            newest_until=format_time(log.times[-1]),
+            newest_until=format_time(log.times[end - 1]),
             landmarks=marks[:_LANDMARKS].tolist(),
         )
 

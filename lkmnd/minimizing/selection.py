@@ -111,18 +111,23 @@ def scan_of(data: Data, reading: ReadOptions, *, drop_invalid: bool) -> Scan:
     return Scan(table_of(open_data(data), options), options)
 
 
-def select_of_log(log: Log, retention: Retention) -> Selection:
-    """Apply a rule to a log that was read before, and so may lack rows of its source."""
-    rows = retention.keep(log)
+def select_of_log(log: Log, retention: Retention, studied: Log | None = None) -> Selection:
+    """:func:`select` for a log that was read before, and so may lack rows of its source."""
+    parts = [log]
+    if retention.latest is not None and studied is not None and len(studied) < len(log):
+        is_other = np.isin(log.source_rows, studied.source_rows, invert=True)
+        parts = [studied, log.take(np.flatnonzero(is_other))]
     kept = np.zeros(log.source_size, np.bool_)
-    kept[log.source_rows[rows]] = True
+    for part in parts:
+        kept[part.source_rows[retention.keep(part)]] = True
+    users_of_kept = log.user_codes[kept[log.source_rows]]
     return Selection(
         kept=kept,
-        n_rows_kept=len(log.times[rows]),
+        n_rows_kept=len(users_of_kept),
         n_rows=len(log),
         n_invalid=0,
         n_users=len(log.users),
-        n_users_kept=int(np.count_nonzero(np.bincount(log.user_codes[rows]))),
+        n_users_kept=int(np.count_nonzero(np.bincount(users_of_kept))),
         first_time=int(log.times[0]),
         last_time=int(log.times[-1]),
     )

@@ -47,7 +47,7 @@ def delete_condition(
     if scan.roles["time"] not in scan.table.names:
         raise InputError(f"--sql needs the time in one column; {_USE_OUTPUT}")
     time = _name(scan.roles["time"])
-    user = _name(scan.roles["user"])
+    user = f"TRIM(CAST({_name(scan.roles['user'])} AS VARCHAR))"  # as the reader tells ids apart
     source = _name(table)
     start = _time_literal(scan, retention.start)
     is_old = f"{time} < {start}"
@@ -55,9 +55,7 @@ def delete_condition(
         return is_old
 
     no_ids = ["", *(values.NULL_WORDS if scan.options.null_ids != "keep" else ())]
-    has_user = (
-        f"COALESCE(TRIM(CAST({user} AS VARCHAR)), '') NOT IN ({', '.join(map(_text, no_ids))})"
-    )
+    has_user = f"COALESCE({user}, '') NOT IN ({', '.join(map(_text, no_ids))})"
     if retention.active_since is not None:
         active = f"SELECT {user} FROM {source} WHERE {time} >= {start} AND {has_user}"
         return f"{is_old} AND (NOT ({has_user}) OR {user} NOT IN ({active}))"
