@@ -140,7 +140,7 @@ def test_fitting_finds_planted_weights_and_the_optimum(rng):
     running = (values @ planted).cumsum(axis=1)
     chosen = (running < rng.random((6000, 1)) * running[:, -1:]).sum(axis=1)
     features = Features(hits=values[np.arange(6000), chosen], totals=values.sum(axis=1))
-    found = fit_weights(features, np.ones(6000), guess=np.ones(4))
+    found = fit_weights(features, np.ones(6000), guess=np.ones(4), prior=np.full(4, 0.2))
     np.testing.assert_allclose(found / found.sum(), planted / planted.sum(), atol=0.02)
 
     def loss(logs):

@@ -11,7 +11,7 @@ from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.models.temporal.config import TrendingConfig
-from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, running_total, sum_by_age
+from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, days_between, running_total, sum_by_age
 from lkmnd.models.training.positives import Positives
 
 
@@ -62,6 +62,11 @@ class TrainingEvents:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def span(self) -> float:
+        """The days from the first event to the window's end."""
+        return days_between(self.times[0], self.end) if len(self) else 0.0
 
     @cached_property
     def by_user(self) -> ByUser:

@@ -12,8 +12,6 @@ import numpy as np
 from lkmnd.kernels import Floats
 from lkmnd.models.temporal.decay import Doubles
 
-_PRIOR = 0.2
-"""In events. It decides only what they leave open, and keeps every weight above 0."""
 _MAX_STEPS = 50
 _TOLERANCE = 0.01
 """Fitting stops when a step promises less than this gain in log-likelihood."""
@@ -28,11 +26,11 @@ class Features(NamedTuple):
     """Its sum over all the items that could have been observed instead."""
 
 
-def fit_weights(features: Features, counts: Doubles, *, guess: Doubles) -> Doubles:
+def fit_weights(features: Features, counts: Doubles, *, guess: Doubles, prior: Doubles) -> Doubles:
     """
     The ``w`` that maximises ``Σ_n counts[n] * ln(w · hits[n] / w · totals[n])``.
 
-    A weak gamma prior draws each weight towards its ``guess``.
+    A gamma prior holds each weight near its ``guess``, as firmly as ``prior`` events would.
     Rows that no feature explains are left out, and without any row the guess stands.
     """
     hit_sums = features.hits @ guess
@@ -40,7 +38,7 @@ def fit_weights(features: Features, counts: Doubles, *, guess: Doubles) -> Doubl
     rows = np.flatnonzero((hit_sums > 1e-12 * total_sums) & (counts > 0))
     hits = _shares(features.hits[rows] * guess, hit_sums[rows])
     totals = _shares(features.totals[rows] * guess, total_sums[rows])
-    return guess * _fisher_scoring(hits, totals, counts[rows])
+    return guess * _fisher_scoring(hits, totals, counts[rows], prior)
 
 
 def _shares(values: Doubles, sums: Doubles) -> Floats:
@@ -50,13 +48,13 @@ def _shares(values: Doubles, sums: Doubles) -> Floats:
     return shares
 
 
-def _fisher_scoring(hits: Floats, totals: Floats, counts: Doubles) -> Doubles:
+def _fisher_scoring(hits: Floats, totals: Floats, counts: Doubles, prior: Doubles) -> Doubles:
     """The best weights, where the guess for each is 1."""
 
     def objective(weights: Doubles) -> float:
         single = weights.astype(np.float32)
         likelihood = counts @ np.log((single @ hits) / (single @ totals))
-        return float(likelihood + _PRIOR * np.sum(np.log(weights) - weights))
+        return float(likelihood + prior @ (np.log(weights) - weights))
 
     weights = np.ones(len(hits))
     best = objective(weights)
@@ -65,9 +63,9 @@ def _fisher_scoring(hits: Floats, totals: Floats, counts: Doubles) -> Doubles:
         # A step relative to each weight. The diagonal slows a falling one, which must stay above 0.
         single = weights.astype(np.float32)
         slopes = hits * (roots / (single @ hits)) - totals * (roots / (single @ totals))
-        gradient = weights * (slopes @ roots) + _PRIOR * (1 - weights)
+        gradient = weights * (slopes @ roots) + prior * (1 - weights)
         curvature = (slopes @ slopes.T) * np.outer(weights, weights)
-        curvature += np.diag(_PRIOR * np.maximum(weights, 1) + np.maximum(-gradient, 0))
+        curvature += np.diag(prior * np.maximum(weights, 1) + np.maximum(-gradient, 0))
         step = np.linalg.solve(curvature, gradient)
         if gradient @ step < _TOLERANCE:
             break

@@ -6,7 +6,7 @@ import numpy as np
 
 from lkmnd.kernels import Codes, Longs, kernel
 from lkmnd.kernels.selection import move_largest_first
-from lkmnd.models.temporal.decay import Doubles, days_between, shifted
+from lkmnd.models.temporal.decay import Doubles, shifted
 from lkmnd.models.temporal.events import TrainingEvents
 
 _CUTOFF_SCALE = 0.25
@@ -47,8 +47,7 @@ def find_leaders(events: TrainingEvents, season: tuple[float, float]) -> Leaders
     The cutoffs are counted back from the window's end, so a longer window has the same ones, and a
     few more.
     """
-    span = days_between(events.times[0], events.end) if len(events) else 0.0
-    n_cutoffs = int(np.log1p(span * _REACH / _CUTOFF_SCALE) / np.log(_CUTOFF_GROWTH))
+    n_cutoffs = int(np.log1p(events.span * _REACH / _CUTOFF_SCALE) / np.log(_CUTOFF_GROWTH))
     ages = _CUTOFF_SCALE * (_CUTOFF_GROWTH ** np.arange(n_cutoffs + 1) - 1)
     cutoffs = shifted(events.end, -ages[1:])
 

@@ -23,6 +23,8 @@ from lkmnd.models.temporal.pairing import make_pairing
 from lkmnd.models.temporal.popularity import HORIZON_EDGES, Popularity
 from lkmnd.models.temporal.targets import LAG, Targets, sample_targets
 
+_PRIOR = 0.2
+"""In events. It decides only what they leave open, and keeps every weight above 0."""
 _N_SHARED = 2
 """The first features are the same for every user: popularity, and the long tail."""
 _TAIL_RANK = 100
@@ -77,7 +79,7 @@ def _fit(targets: Targets, *parts: Features) -> Doubles:
     usual_totals = features.totals.sum(axis=0) / max(len(targets.items), 1)
     guess = 1 / np.maximum(usual_totals, 0.5)
     guess[0] = len(guess) / 2
-    weights = fit_weights(features, targets.counts, guess=guess)
+    weights = fit_weights(features, targets.counts, guess=guess, prior=np.full(len(guess), _PRIOR))
     return weights / float(weights[0])
 
 

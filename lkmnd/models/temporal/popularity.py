@@ -32,8 +32,10 @@ HORIZON_EDGES = np.array([0, 1.0, 8.0, 32.0, 256.0])
 """Days since training. The longer ago it was, the less the last hours before it have to say."""
 _N_HORIZONS = len(HORIZON_EDGES) - 1
 
-_SEASON_GUESS = 0.02
-"""The season's share of a score where nothing speaks for or against it."""
+_PRIOR = 3.0
+"""In events, for each half-life. It keeps a window of few events near a broad blend."""
+_SEASON_GUESS = 0.2
+"""The season's share beside that of a half-life, where nothing speaks for or against it."""
 _TIE_BREAK = 1e-15
 """The weight of a slow decay that orders the items whose events have all decayed to nothing."""
 
@@ -60,7 +62,7 @@ def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity
     seasonal = np.zeros((_N_HORIZONS, events.n_items))
     if config.seasonal:
         seasonal = np.array([seasonal_votes(events, edges) for edges in season_bins])
-    weights = _fit_blends(events, bin_decays(ladder), season_bins, seasonal.sum(axis=1))
+    weights = _fit_blends(events, ladder, season_bins, seasonal.sum(axis=1))
 
     scores = np.zeros_like(seasonal)
     by_item = events.by_item
@@ -78,9 +80,10 @@ def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity
 
 
 def _fit_blends(
-    events: TrainingEvents, decays: Doubles, season_bins: list[Doubles], season_sizes: Doubles
+    events: TrainingEvents, ladder: Doubles, season_bins: list[Doubles], season_sizes: Doubles
 ) -> Doubles:
     """For each horizon (row), the weight of each half-life and, last, of the season."""
+    decays = bin_decays(ladder)
     newest, oldest = season_bins[1][:2]
     leaders = find_leaders(events, season=(newest, oldest))
     decayed = events.item_votes(leaders.items, leaders.cutoffs) @ decays
@@ -93,7 +96,8 @@ def _fit_blends(
     followed = events.item_votes(leaders.items, shifted(leaders.cutoffs, far_edge), ages)[:, ::-1]
 
     blends = np.empty((_N_HORIZONS, decays.shape[1] + 1))
-    guessed_shares = np.append(np.ones(decays.shape[1]), _SEASON_GUESS * decays.shape[1])
+    prior_shares = _prior_shares(ladder, events.span)
+    guessed_shares = prior_shares.copy()
     for horizon, width in enumerate(np.diff(HORIZON_EDGES)):
         seasonal = np.zeros((len(decayed), 1))
         if season_sizes[horizon] > 0:
@@ -111,12 +115,28 @@ def _fit_blends(
 
         # An event that follows several cutoffs is shared among them.
         counts = followed[:, horizon] * np.minimum(leaders.spacings / width, 1)
-        blends[horizon] = fit_weights(features, counts, guess=guessed_shares / sizes)
+        blends[horizon] = fit_weights(
+            features, counts, guess=guessed_shares / sizes, prior=_PRIOR * prior_shares
+        )
 
         # A window may be too short to show the next horizon, so this one is the guess for it.
         shares = blends[horizon] * sizes
-        guessed_shares[:-1] = 0.1 + 0.9 * shares[:-1] / shares.mean()
+        shares *= prior_shares.sum() / shares.sum()
+        guessed_shares[:-1] = 0.1 * prior_shares[:-1] + 0.9 * shares[:-1]
     return blends
+
+
+def _prior_shares(ladder: Doubles, span: float) -> Doubles:
+    """
+    1 for each half-life near the window's span, and then the season's share.
+
+    Those far beyond the span are alike, and count as one. Those far below it rest on so few of the
+    events that they need evidence.
+    """
+    is_flat = ladder > 2 * span
+    n_flat = max(is_flat.sum(), 1)
+    shares = np.clip(16 * ladder / max(span, NEGLIGIBLE), 0.03, 1)
+    return np.append(np.where(is_flat, 1 / n_flat, shares), _SEASON_GUESS)
 
 
 @kernel
