@@ -8,7 +8,8 @@ Each prints a table of docs/models/temporal.md, with the rows of the logs that a
 """
 
 import argparse
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 
 import lkmnd
 
@@ -93,11 +94,21 @@ def curve_rows(name, path):
 
 def peer_rows(name, path):
     case = CASES[name]
-    table = curves(
-        path, case, ["time-knn", *PEERS], folds=case.peer_folds, max_queries=PEER_QUERIES
-    )
-    best = [f"{table.loc[peer].max():.3f} ({table.loc[peer].idxmax()})" for peer in PEERS]
-    yield [name, str(case.peer_folds), f"{table.loc['time-knn', 'all']:.3f}", *best]
+
+    def ndcg(model, length):
+        one_length = replace(case, history=length)
+        settings = {"folds": case.peer_folds, "max_queries": PEER_QUERIES}
+        try:
+            return curves(path, one_length, [model], **settings).iloc[0, 0]
+        except lkmnd.ModelError as error:  # LensKit's ALS cannot solve some small windows
+            print(f"{name}: {error}", file=sys.stderr)
+            return 0.0
+
+    row = [name, str(case.peer_folds), f"{ndcg('time-knn', 'all'):.3f}"]
+    for peer in PEERS:
+        value, length = max((ndcg(peer, length), length) for length in case.history.split(","))
+        row.append(f"{value:.3f} ({length})")
+    yield row
 
 
 def main():
