@@ -20,7 +20,7 @@ NEGLIGIBLE = 1e-20
 """A weight below this counts as none."""
 
 _EARLIEST = int(np.iinfo(np.int64).min)
-_LADDER = 4.0 ** np.arange(7, -4, -1)
+_LADDER = np.logspace(7, -3, 11, base=4, dtype=np.float64)
 """In days, from 45 years down to 22 minutes."""
 AGE_EDGES = np.append(0, 2.0 ** np.arange(-7, 17))
 """Fitting counts events in bins of age, each twice as wide as the one before."""

@@ -58,9 +58,13 @@ def _chosen_lists(query: RecQuery) -> dict[str, ItemList]:
         "session": query.session_items,
         "context": query.context_items,
     }
-    sources = query.query_source or set(lists)
-    wanted = {sources} if isinstance(sources, str) else sources
-    return {name: items for name, items in lists.items() if name in wanted and items is not None}
+    source = query.query_source
+    wanted = {source} if isinstance(source, str) else source
+    return {
+        name: items
+        for name, items in lists.items()
+        if items is not None and (not wanted or name in wanted)
+    }
 
 
 def _join(lists: list[ItemList], times: Longs, user_ids: pa.Array) -> Window:

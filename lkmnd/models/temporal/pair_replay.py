@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.grouping import group_rows
@@ -26,6 +27,8 @@ from lkmnd.models.temporal.pairing import (
 )
 from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, fill_recencies, step_decays
 from lkmnd.models.temporal.targets import Targets
+
+type _Slots = NDArray[np.uint32]
 
 _N_PAIR_WEIGHTS = N_KINDS * N_PAIR_HALF_LIVES
 _SAMPLED_EVENTS = 5000
@@ -100,11 +103,11 @@ def replay_pairs(
         kind_counts=count_kinds(pairing.spans, pairing.items, pairing.votes, stride),
     )
     starts, order = group_rows(targets.items, events.n_items)
-    times = events.by_item.times
+    item_times = events.by_item.times
 
     def sweep(first: int, last: int) -> None:
         room = room_for_history()
-        _sweep_items(pairing, times, replay, starts, order, first, last, room, features)
+        _sweep_items(pairing, item_times, replay, starts, order, first, last, room, features)
 
     work = np.diff(pairing.item_starts) * (np.diff(starts) > 0) + 50 * np.diff(starts)
     run_ranges(sweep, weighted_cuts(np.append(0, np.cumsum(work)), 100_000))
@@ -147,7 +150,7 @@ def _n_sources(replay: _Replay, target: int) -> int:
 @kernel
 def _sweep_items(
     pairing: Pairing,
-    times: Longs,
+    item_times: Longs,
     replay: _Replay,
     target_starts: Longs,
     order: Codes,
@@ -175,7 +178,9 @@ def _sweep_items(
         event = pairing.item_starts[item]
         for at in range(target_starts[item + 1] - 1, target_starts[item] - 1, -1):
             target = order[at]
-            event = _add_pairs(pairing, times, item, event, replay.cutoffs[target], slots, sums)
+            event = _add_pairs(
+                pairing, item_times, item, event, replay.cutoffs[target], slots, sums
+            )
             _sum_over_history(replay, target, slots, sums, recent, steps, recencies, features)
 
         for slot in range(1, n_slots):
@@ -187,7 +192,7 @@ def _sweep_items(
 
 @inline
 def _give_slots(
-    replay: _Replay, target: int, item: int, n_slots: int, slots: Codes, sources: Codes
+    replay: _Replay, target: int, item: int, n_slots: int, slots: _Slots, sources: Codes
 ) -> int:
     """Give a slot to each other item of a target's latest events. Returns the slots in use."""
     for back in range(_n_sources(replay, target)):
@@ -201,11 +206,17 @@ def _give_slots(
 
 @inline
 def _add_pairs(
-    pairing: Pairing, times: Longs, item: int, event: int, cutoff: int, slots: Codes, sums: Doubles
+    pairing: Pairing,
+    item_times: Longs,
+    item: int,
+    event: int,
+    cutoff: int,
+    slots: _Slots,
+    sums: Doubles,
 ) -> int:
     """Add the pairs of an item's events from ``event`` to the cutoff. Returns the next event."""
-    newest_tick = age_in_ticks(cutoff, pairing.end, pairing.ticks_per_day)
-    while event < pairing.item_starts[item + 1] and times[event] < cutoff:
+    cutoff_tick = age_in_ticks(cutoff, pairing.end, pairing.ticks_per_day)
+    while event < pairing.item_starts[item + 1] and item_times[event] < cutoff:
         ahead = pairing.places[min(event + LOOKAHEAD, len(pairing.places) - 1)]
         prefetch_around(pairing.items, ahead)
         prefetch_around(pairing.votes, ahead)
@@ -217,7 +228,7 @@ def _add_pairs(
         for source in range(first, last):
             at = np.uintp(source)
             slot = slots[np.uint32(pairing.items[at])]
-            if slot and pairing.ticks[at] >= newest_tick:
+            if slot and (pairing.ticks[at] > cutoff_tick or pairing.times[at] < cutoff):
                 kind = np.uintp(reverse_kind(place, source, first_tied, last_tied))
                 vote = pairing.votes[at]
                 tick = pairing.ticks[at]
@@ -231,7 +242,7 @@ def _add_pairs(
 def _sum_over_history(
     replay: _Replay,
     target: int,
-    slots: Codes,
+    slots: _Slots,
     sums: Doubles,
     recent: Recent,
     steps: Codes,

@@ -4,7 +4,7 @@ Which events co-occur: those that stand near each other in a user's sequence.
 A pair has a kind, by its order and distance, and the age of the event that it is seen from.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,9 +36,10 @@ type Spans = NDArray[np.uint8]
 
 
 class Pairing(NamedTuple):
-    """What it takes to find and weigh pairs. The first four are in the order of ``ByUser``."""
+    """What it takes to find and weigh pairs. The first five are in the order of ``ByUser``."""
 
     items: Codes
+    times: Longs
     votes: Floats
     ticks: NDArray[np.uint16]
     """Each event's age."""
@@ -73,6 +74,7 @@ def make_pairing(events: TrainingEvents, config: TimeKNNConfig) -> Pairing:
     run_ranges(describe, weighted_cuts(by_user.starts, 200_000))
     return Pairing(
         items=by_user.items,
+        times=by_user.times,
         votes=events.votes_by_user(),
         ticks=ticks,
         spans=spans,
@@ -91,7 +93,7 @@ def age_in_ticks(time: int, end: int, ticks_per_day: float) -> int:
 
 
 @inline
-def neighbourhood(spans: Spans, place: int) -> tuple[int, int, int, int]:
+def neighbourhood(spans: Spans, place: int) -> tuple[Any, Any, Any, Any]:
     """Where an event's neighbours begin, those at its time begin and end, and the last ones end."""
     return (
         place - np.int64(spans[place, 0]),

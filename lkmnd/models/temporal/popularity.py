@@ -32,7 +32,7 @@ HORIZON_EDGES = np.array([0, 1.0, 8.0, 32.0, 256.0])
 """Days since training. The longer ago it was, the less the last hours before it have to say."""
 _N_HORIZONS = len(HORIZON_EDGES) - 1
 
-_PRIOR = 3.0
+_PRIOR = 0.8
 """In events, for each half-life. It keeps a window of few events near a broad blend."""
 _SEASON_GUESS = 0.2
 """The season's share beside that of a half-life, where nothing speaks for or against it."""
@@ -134,7 +134,7 @@ def _prior_shares(ladder: Doubles, span: float) -> Doubles:
     events that they need evidence.
     """
     is_flat = ladder > 2 * span
-    n_flat = max(is_flat.sum(), 1)
+    n_flat = max(int(is_flat.sum()), 1)
     shares = np.clip(16 * ladder / max(span, NEGLIGIBLE), 0.03, 1)
     return np.append(np.where(is_flat, 1 / n_flat, shares), _SEASON_GUESS)
 

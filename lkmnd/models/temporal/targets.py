@@ -10,7 +10,7 @@ from lkmnd.models.temporal.decay import Doubles, first_from
 from lkmnd.models.temporal.events import ByUser, TrainingEvents
 from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, Histories
 
-LAG = 2.0
+LAG = 0.5
 """How many days before a target its model was trained."""
 
 _NEWEST = 3000
