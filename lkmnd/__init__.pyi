@@ -1,3 +1,5 @@
+from .api.compare import StudyComparison as StudyComparison
+from .api.compare import compare_results as compare_results
 from .api.result import StudyResult as StudyResult
 from .api.result import load_results as load_results
 from .api.studies import history_curve as history_curve

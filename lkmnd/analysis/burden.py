@@ -29,7 +29,7 @@ _COLUMNS = [
 
 def who_pays(panels: Sequence[Panel], curves: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     """
-    The loss by activity group, at the sufficient history or, if none is confirmed, the estimate.
+    The loss by activity group, at the sufficient history or, if none is confirmed, the nearest.
 
     It is against the length that sets the cost for all users. A user is worse off if their own loss
     exceeds the tolerance. ``worse_off_by_seed`` is that share between two trainings on the longer
@@ -43,7 +43,9 @@ def _rows(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) -> Iterato
     verdict = rows_of(verdicts, panel, population="headline").iloc[0]
     metric = Metric(verdict["metric"])
     confirmed = verdict["status"] == "saturated"
-    length = verdict["sufficient_history" if confirmed else "estimated_history"]
+    # Verdicts of format 1 name no length whose cost they give.
+    length = verdict.get("cost_history")
+    length = length or verdict["sufficient_history" if confirmed else "estimated_history"]
     point = rows_of(curves, panel, population="all", metric=metric.name, history=length).iloc[0]
     against = point.get("cost_against") or panel.reference
     differing = panel.differing(length)[panel.lengths.index(against)][panel.folds]

@@ -8,11 +8,12 @@ MAX_RETIRED_SHARE = 0.05
 """If retired items took more of the longest history's lists, they made old data look worthless."""
 
 
-def cautions(panel: Panel, sufficient: str) -> list[str]:
-    """Each reason to doubt that a verdict is about the model and its history."""
+def cautions(panel: Panel, length: str) -> list[str]:
+    """Each reason to doubt that the cost of a length is about the model and its history."""
     found = []
     returning = panel.members("returning")
-    filled = max(panel.fallback_share(name, returning) for name in (sufficient, panel.reference))
+    lengths = (length or panel.reference, panel.reference)
+    filled = max(panel.fallback_share(name, returning) for name in lengths)
     if filled > MAX_FALLBACK_SHARE:
         found.append(f"the fallback, not the model, scored {filled:.0%} of returning users' tests")
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from lkmnd.analysis.bounds import MIN_USERS, TREND_FOLDS, fold_quantile, to_gap
 from lkmnd.analysis.costs import Cost
-from lkmnd.analysis.wording import cost_phrase, in_words, people, percent, round_up
+from lkmnd.analysis.wording import cost_phrase, people, percent, round_up
 from lkmnd.results.criteria import Criteria
 
 _FOLD_COUNTS = np.unique(np.geomspace(3, 999, 100).round())
 
 
-def objection(length: str, cost: Cost, criteria: Criteria) -> str:
-    """Why a length does not pass."""
+def objection(amount: str, cost: Cost, criteria: Criteria) -> str:
+    """Why a length, which keeps this ``amount``, does not pass."""
     comparison = cost.comparison
     metric = comparison.metric
     whom = "users" if cost.population == "all" else people(cost.population)
@@ -28,7 +28,7 @@ def objection(length: str, cost: Cost, criteria: Criteria) -> str:
         source = f"most of the {what} from about {cost.effective_users:.0f}"
         return f"too few {whom} ({users:,.0f}, {source})"
 
-    keeping = f"for {people(cost.population)}, keeping {in_words(length)}"
+    keeping = f"for {people(cost.population)}, keeping {amount}"
     if _rests_on_latest(cost, criteria):
         many = comparison.n_folds.max() >= TREND_FOLDS
         when = "by the end of a rising trend" if many else "in the newest fold"

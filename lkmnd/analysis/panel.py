@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from lkmnd.analysis.sample import Mask, Numbers, Sample
+from lkmnd.analysis.wording import rough_span
 from lkmnd.errors import InputError
 from lkmnd.evaluation.metrics import Metric, Values
 from lkmnd.evaluation.tasks import TASKS
 from lkmnd.results.tables import NOT_METRICS, SERIES, Measurements, block_starts, series_label
 from lkmnd.splitting.lengths import Length
-from lkmnd.splitting.policies import POLICIES
+from lkmnd.splitting.policies import POLICIES, ActiveUsers
 
 POPULATIONS = ("all", "returning", "new")
 DECIDING = ("all", "returning")
@@ -29,8 +30,17 @@ class Panel:
     An entry is one user in one fold.
     """
 
-    def __init__(self, key: dict[str, str], cells: pd.DataFrame, users: pd.DataFrame) -> None:
+    def __init__(
+        self,
+        key: dict[str, str],
+        cells: pd.DataFrame,
+        users: pd.DataFrame,
+        *,
+        is_partial: bool = False,
+    ) -> None:
         self.key = key
+        self.is_partial = is_partial
+        """Whether the study was interrupted."""
         self.policy = POLICIES[key["policy"]]
         self.task = TASKS[key["task"]]
         self.cells = cells
@@ -79,6 +89,25 @@ class Panel:
     def untested(self) -> list[str]:
         """The lengths that keep as much as the reference in every fold."""
         return [name for name in self.lengths[:-1] if not self.differing(name)[-1].any()]
+
+    @property
+    def user_ids(self) -> pd.Series:
+        """Each entry's user id."""
+        return self._table["user_id"].iloc[self._order[0, 0]].reset_index(drop=True)
+
+    def amount(self, length: str) -> str:
+        """What a length keeps, in words. Only what is a period of rows reads as one."""
+        parsed = Length.parse(length)
+        period = parsed.in_words()
+        if length == "all":
+            return period
+        if not self.policy.is_period:
+            return f"the volume of {period}"
+        if not parsed.is_duration:
+            period += f" (about {rough_span(self.days.loc[length].max())})"
+        if isinstance(self.policy, ActiveUsers):
+            return f"the whole past of the users who were active within {period}"
+        return period
 
     def has(self, column: str) -> bool:
         """Whether a column of the user metrics has any value for this model."""
@@ -164,7 +193,8 @@ def panels(found: Measurements) -> Iterator[Panel]:
             users = table.iloc[starts[own[0]] : ends[own[0]]]  # which copies nothing
         else:
             users = table[np.repeat(np.isin(np.arange(len(starts)), own), ends - starts)]
-        yield Panel(dict(zip(SERIES, key, strict=True)), cells, users)
+        names = dict(zip(SERIES, key, strict=True))
+        yield Panel(names, cells, users, is_partial="partial" in found.study)
 
 
 def _incomplete(model: str) -> InputError:

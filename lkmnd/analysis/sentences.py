@@ -7,10 +7,9 @@ import pandas as pd
 
 from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.panel import Panel, rows_of
-from lkmnd.analysis.wording import cost_phrase, date_range, in_words, people, percent, rough_span
+from lkmnd.analysis.wording import cost_phrase, date_range, in_words, people, percent
 from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.tables import series_label
-from lkmnd.splitting.lengths import Length
 from lkmnd.splitting.policies import RECENT
 
 BASELINE = "trending"
@@ -18,9 +17,9 @@ BASELINE = "trending"
 TARGET_METRICS = {"RepeatNDCG@10": "items that the user had before", "NewNDCG@10": "new ones"}
 
 _CAUSES = {
-    "redundancy": "the data is redundant: as many random rows do about as well",
-    "drift": "of drift: old rows are stale, even those of users who are still active",
-    "departed-users": "the old rows belong mostly to users who have left",
+    "redundancy": "it is the amount that counts: as many random rows do about as well",
+    "drift": "the older rows are stale, even those of users who are still active",
+    "departed-users": "the older rows belong mostly to users who have left",
     "recency": "recent rows are worth more; the active-users policy would tell why",
 }
 _ALL_SEASONS = pd.Timedelta(days=330)
@@ -35,15 +34,22 @@ def headline(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     if "cost" not in verdict:
         return _stored_in_format_1(name, verdict)
 
-    curve = rows_of(curves, panel, population="all", metric=verdict["metric"])
     sentences = [
         *_answer(name, panel, verdict),
+        *remarks(panel, curves, verdict),
+        *(f"Caution: {text}." for text in cautions(panel, verdict["cost_history"])),
+    ]
+    return " ".join(sentences)
+
+
+def remarks(panel: Panel, curves: pd.DataFrame, verdict: pd.Series) -> list[str]:
+    """What a reader of a headline verdict should also know of its curve and its scope."""
+    curve = rows_of(curves, panel, population="all", metric=verdict["metric"])
+    return [
         *_less_is_better(panel, curve, verdict),
         *_against_baseline(panel, curves, curve),
         *_scope(panel, verdict),
-        *(f"Caution: {text}." for text in cautions(panel, verdict["sufficient_history"])),
     ]
-    return " ".join(sentences)
 
 
 def target_sentence(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) -> str:
@@ -57,17 +63,18 @@ def target_sentence(panel: Panel, curves: pd.DataFrame, verdicts: pd.DataFrame) 
         + cost_phrase(points["cost"][metric], points["cost_high"][metric])
         for metric, targets in TARGET_METRICS.items()
     ]
-    return f"{panel.label} with {_amount(panel, length)}, by target: {'; '.join(parts)}."
+    return f"{panel.label} with {panel.amount(length)}, by target: {'; '.join(parts)}."
 
 
 def cause_sentences(causes: pd.DataFrame) -> Iterator[str]:
     """Why each curve flattens, if it does."""
     named = causes[causes["cause"] != "none"]
-    for (model, variant, cause), rows in named.groupby(["model", "variant", "cause"], sort=False):
+    groups = named.groupby(["model", "variant", "history", "cause"], sort=False)
+    for (model, variant, length, cause), rows in groups:
         whom = " and ".join(rows["population"])
         yield (
-            f"For {whom} users, {series_label(model, variant)} seems to level off because "
-            f"{_CAUSES[cause]}."
+            f"For {whom} users, {series_label(model, variant)} seems to need no more than "
+            f"{in_words(length)}. At that length {_CAUSES[cause]}."
         )
 
 
@@ -80,9 +87,9 @@ def ranking_sentence(rows: pd.DataFrame) -> str:
     if rows["policy"].nunique() > 1:
         name += f" with the {first['policy']} policy"
     return (
-        f"{name} needs the least data to come within the tolerance of the best {first['metric']}: "
-        f"{in_words(first['history'])}, {first['data_share']:.0%} of the data. That is an "
-        "estimate; only a verdict confirms a length."
+        f"{name} trained on the fewest rows to come within the tolerance of the best "
+        f"{first['metric']}, at the length {first['history']}. That is an estimate; only a verdict "
+        "confirms a length."
     )
 
 
@@ -91,7 +98,7 @@ def _answer(name: str, panel: Panel, verdict: pd.Series) -> Iterator[str]:
     tolerance = f"{percent(verdict['tolerance'])} of {verdict['metric']}"
     if verdict["status"] == "saturated":
         yield (
-            f"{name}: {_amount(panel, verdict['sufficient_history'])} is confirmed to be enough, "
+            f"{name}: {panel.amount(verdict['sufficient_history'])} is confirmed to be enough, "
             f"within {tolerance}."
         )
         yield f"Against the best longer history it {_cost(verdict)}."
@@ -101,7 +108,7 @@ def _answer(name: str, panel: Panel, verdict: pd.Series) -> Iterator[str]:
     else:
         yield f"{name}: not confirmed within {tolerance}: {verdict['reason']}."
         if verdict["cost_history"] and "keeping" not in verdict["reason"]:
-            amount = _amount(panel, verdict["cost_history"])
+            amount = panel.amount(verdict["cost_history"])
             yield f"As measured, keeping {amount} {_cost(verdict)}."
 
     if verdict["worst_fold_loss"] > verdict["tolerance"] and len(panel.periods) > 1:
@@ -115,7 +122,7 @@ def _answer(name: str, panel: Panel, verdict: pd.Series) -> Iterator[str]:
         yield f"With a tolerance of {tolerance}, a shorter history is confirmed already."
     estimate = verdict["estimated_history"]
     if estimate not in (verdict["sufficient_history"], verdict["cost_history"]):
-        yield f"By the estimates alone, {_amount(panel, estimate)} would do."
+        yield f"By the estimates alone, {panel.amount(estimate)} would do."
 
 
 def _cost(verdict: pd.Series) -> str:
@@ -130,7 +137,7 @@ def _less_is_better(panel: Panel, curve: pd.DataFrame, verdict: pd.Series) -> It
     best = curve[curve["history"] == verdict["best_history"]].iloc[0]
     if verdict["status"] != "not-saturated" and best["loss_high"] < -verdict["tolerance"]:
         yield (
-            f"Old rows harm it: with {_amount(panel, best['history'])} it does best, "
+            f"Old rows harm it: with {panel.amount(best['history'])} it does best, "
             f"{percent(-best['loss'])} better than with {in_words(panel.reference)}."
         )
 
@@ -156,7 +163,7 @@ def _scope(panel: Panel, verdict: pd.Series) -> Iterator[str]:
     """What the study did not test."""
     if verdict["untested_history"]:
         names = ", ".join(map(in_words, verdict["untested_history"].split(",")))
-        yield f"Not tested, for keeping as much as {in_words(panel.reference)}: {names}."
+        yield f"Not tested: {names}, which kept the same rows as {in_words(panel.reference)}."
     if panel.reference != "all" and "nothing longer" not in verdict["reason"]:
         yield f"Nothing longer than {in_words(panel.reference)} was tried."
     if verdict["status"] != "saturated":
@@ -179,13 +186,3 @@ def _stored_in_format_1(name: str, verdict: pd.Series) -> str:
         f"{name}: {found}, as lkmnd 0.1.0 judged it, against the longest history alone. "
         "`lkmnd report` judges it by today's rule."
     )
-
-
-def _amount(panel: Panel, label: str) -> str:
-    """A length, and what it came to at most in any fold."""
-    length = Length.parse(label)
-    if not panel.policy.is_period and label != "all":
-        return f"the volume of {length.in_words()} ({panel.rows.loc[label].max():,} rows)"
-    if length.is_duration:
-        return length.in_words()
-    return f"{length.in_words()} (about {rough_span(panel.days.loc[label].max())})"

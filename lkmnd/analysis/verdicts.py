@@ -65,6 +65,8 @@ def verdict_rows(
 
 def _obstacle(panel: Panel, criteria: Criteria) -> str:
     """Why no length can be confirmed, whatever it costs; empty if one can."""
+    if panel.is_partial:
+        return "the study was interrupted"
     if panel.has("baseline_error"):
         baseline = panel.values("baseline_error", panel.reference)
         runs = np.concatenate([panel.values("RMSE"), baseline[None]])
@@ -151,13 +153,13 @@ def _judge(panel: Panel, costs: Costs, criteria: Criteria, obstacle: str) -> dic
         cost = max(costs[length], key=lambda cost: cost.trusted_low)
         verdict["status"] = "not-saturated"
         verdict["reason"] = (
-            f"for {people(cost.population)}, keeping {in_words(length)} costs "
+            f"for {people(cost.population)}, keeping {panel.amount(length)} costs "
             f"{percent(cost.value)}, and at least {percent(cost.trusted_low)}"
         )
     elif obstacle:
         verdict["reason"] = obstacle
     else:
-        verdict["reason"] = objection(length, cost, criteria)
+        verdict["reason"] = objection(panel.amount(length), cost, criteria)
         verdict["remedy"] = remedy(costs[length], criteria)
     return verdict | _describe(panel, length, cost)
 

@@ -42,8 +42,10 @@ def cost_phrase(cost: float, high: float) -> str:
 
 def date_range(start: pd.Timestamp, end: pd.Timestamp) -> str:
     """A period's dates, with the hours if it is shorter than a day."""
-    form = "%Y-%m-%d %H:%M" if end - start < pd.Timedelta(days=1) else "%Y-%m-%d"
-    return f"{start:{form}} to {end:{form}}"
+    if end - start < pd.Timedelta(days=1):
+        return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
+    last = end - pd.Timedelta(1, "ns")  # the end is not part of the period
+    return f"{start:%Y-%m-%d} to {last:%Y-%m-%d}"
 
 
 def rough_span(days: float) -> str:

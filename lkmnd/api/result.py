@@ -18,9 +18,11 @@ from lkmnd.analysis.uses import use_sentences, uses
 from lkmnd.errors import InputError, unknown
 from lkmnd.minimizing.decision import DECISION_FILE, decide
 from lkmnd.minimizing.deletions import deletion_table
+from lkmnd.report.answers import Answer
 from lkmnd.results.cells import CellStore
 from lkmnd.results.criteria import Criteria
-from lkmnd.results.folder import Folder
+from lkmnd.results.folder import PLAN_FILE, Folder
+from lkmnd.results.partial import awaits_report, has_plan, measurements_so_far
 from lkmnd.results.storage import read_conclusions, read_measurements, write_tables
 from lkmnd.results.tables import Measurements, write_csv
 from lkmnd.splitting.policies import RECENT
@@ -57,6 +59,16 @@ class StudyResult(Measurements):
     def panels(self) -> list[Panel]:
         """The per-user results of each model and policy."""
         return list(panels(self))
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        """For each model and policy, all that a report says of it."""
+        return [Answer(self, panel) for panel in self.panels]
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether it was judged by today's rule, and not only as format 1 stored it."""
+        return "cost" in self.curves
 
     @cached_property
     def headlines(self) -> list[str]:
@@ -144,7 +156,8 @@ class StudyResult(Measurements):
         A figure of the report.
 
         Args:
-            figure: The name of its file: ``history``, ``training-time``, ...
+            figure: The name of its file: ``history``, ``training-time`` and, if the report has
+                them, ``test-periods`` and ``data-kept``.
 
         Returns:
             A plotnine figure, which can be restyled and saved.
@@ -152,12 +165,12 @@ class StudyResult(Measurements):
         Example:
             >>> result.plot("history").save("history.pdf")  # doctest: +SKIP
         """
-        from lkmnd.report.study_page import study_page
+        from lkmnd.report.figures import available_figures
 
-        figures = {found.name: found.plot for found in study_page(self).figures}
+        figures = available_figures(self)
         if figure not in figures:
             raise InputError(unknown("figure", figure, figures))
-        return figures[figure]
+        return figures[figure](self)
 
     def save(self, path: PathName) -> None:
         """
@@ -178,12 +191,10 @@ class StudyResult(Measurements):
         return "\n".join(self.headlines)
 
     def _repr_html_(self) -> str:
-        from lkmnd.report.page import fragment, render
-        from lkmnd.report.study_page import leads, main_figure
-        from lkmnd.report.tables import verdict_table
+        from lkmnd.report.page import fragment, stylesheet
+        from lkmnd.report.study_page import main_figure, opening
 
-        blocks = [*leads(self), verdict_table(self), main_figure(self)]
-        return f"<style>{render('blocks.css', {})}</style>{fragment(blocks)}"
+        return f"<style>{stylesheet()}</style>{fragment([*opening(self), main_figure(self)])}"
 
 
 def conclude(found: Measurements, criteria: Criteria) -> StudyResult:
@@ -220,12 +231,17 @@ def load_results(path: PathName) -> StudyResult:
 
 
 def rejudge(path: PathName, **criteria: Any) -> StudyResult:
-    """Judge a folder's measurements again, and write its verdicts and figures anew."""
+    """Judge a folder's measurements again, or those of an interrupted study, and write it anew."""
     folder = Folder(path)
-    folder.read_manifest()
+    if not has_plan(folder):
+        folder.read_manifest()
     with folder.locked():
-        result = _judge(read_measurements(path), criteria)
+        is_interrupted = awaits_report(folder)
+        found = measurements_so_far(folder) if is_interrupted else read_measurements(path)
+        result = _judge(found, criteria)
         write_folder(result, folder)
+        if is_interrupted:
+            folder.file(PLAN_FILE).unlink()
     return result
 
 
@@ -242,7 +258,7 @@ def write_folder(result: StudyResult, folder: Folder) -> None:
                 write_csv(table, target / f"{name.replace('_', '-')}.csv")
         text = json.dumps(result.decision, indent=2, allow_nan=False)
         (target / DECISION_FILE).write_text(text + "\n", "utf-8")
-        write_page(study_page(result), target)
+        write_page(study_page(result, files=os.listdir(target)), target)
     CellStore(folder.path / "cells").prune(result.study["data"]["fingerprint"])
 
 

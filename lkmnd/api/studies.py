@@ -1,7 +1,7 @@
 """Running a study from Python."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,6 +11,7 @@ from lkmnd.api.result import PathName, StudyResult, conclude, write_folder
 from lkmnd.errors import IncompleteStudyError
 from lkmnd.results.cells import CellStore
 from lkmnd.results.folder import Folder
+from lkmnd.results.partial import keeping_plan
 
 if TYPE_CHECKING:
     from lkmnd.data.reading import Data
@@ -162,14 +163,15 @@ def history_curve(
             crashes = {} if tuner is None else tuner.run(store, reporter)
             worker = Worker.of(plan)
             waiting = [job for job in plan.jobs() if job.model not in crashes]
-            finished, failures = run_jobs(
-                worker, waiting, store, reporter, cores=study.jobs, ray=study.ray
-            )
-            found = collect(plan, worker, finished, crashes | failures)
-            found.study["deletions"] = deletions
-            result = conclude(found, plan.study)
-            if folder is not None:
-                write_folder(result, folder)
+            with _keeping_plan(folder, plan, deletions):
+                finished, failures = run_jobs(
+                    worker, waiting, store, reporter, cores=study.jobs, ray=study.ray
+                )
+                found = collect(plan, worker, finished, crashes | failures)
+                found.study["deletions"] = deletions
+                result = conclude(found, plan.study)
+                if folder is not None:
+                    write_folder(result, folder)
     if result.errors:
         raise IncompleteStudyError(result.errors.partition("\n\n")[0], result)
     return result
@@ -196,6 +198,7 @@ def plan_study(
     Returns:
         A row for each cell. The column ``stored`` says whether ``output`` already has it. With
         ``tune``, the cells of the trials follow, with their number in the column ``trial``.
+        ``attrs["design"]`` has the data and the design in words.
 
     Example:
         >>> cells = lkmnd.plan_study("ratings.csv", "bmf", history="1y,all")
@@ -219,7 +222,22 @@ def plan_study(
         tuner.replay(store)
     stored = [bool(store.get(cell.key, with_outputs=study.save_outputs)) for cell in plan.cells]
     cells = cell_table(plan, plan.cells).assign(stored=stored)
-    return cells if tuner is None else tuner.with_trials(cells, store)
+    if tuner is not None:
+        cells = tuner.with_trials(cells, store)
+    cells.attrs["design"] = [plan.log.describe(), *plan.descriptions, *plan.notes]
+    return cells
+
+
+def _keeping_plan(
+    folder: Folder | None, plan: "Plan", deletions: dict[str, Any]
+) -> AbstractContextManager[None]:
+    """Leave in the folder what a report needs, should the study be interrupted."""
+    from lkmnd.study.collect import cell_table, describe_study
+
+    if folder is None:
+        return nullcontext()
+    cells = cell_table(plan, plan.cells).assign(key=[cell.key for cell in plan.cells])
+    return keeping_plan(folder, describe_study(plan, {}) | {"deletions": deletions}, cells)
 
 
 def _tuner(plan: "Plan") -> "Tuner | None":

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from lkmnd import __version__
+from lkmnd.cli.compare import compare
 from lkmnd.cli.data import cutoffs, minimize
 from lkmnd.cli.studies import curve, demo, models, report
 from lkmnd.errors import InputError, LkmndError, RefusalError, explain
@@ -61,7 +62,7 @@ def _configure_lenskit() -> None:
         raise InputError(f"cannot use the lenskit.toml in {root or Path.cwd()}: {cause}") from None
 
 
-for _command in (curve, cutoffs, demo, minimize, models, report):
+for _command in (compare, curve, cutoffs, demo, minimize, models, report):
     mnd.add_command(_command)
 
 

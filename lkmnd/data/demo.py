@@ -10,7 +10,8 @@ from lkmnd.data.log import Log
 from lkmnd.data.reading import read_log
 from lkmnd.errors import InputError
 
-MODELS = ("bias", "bmf", "time-mf", "fm-mcmc", "hybrid-knn", "bpr")
+STUDY = {"models": ["popular", "trending", "time-knn"], "history": "90d,6mo,1y,2y,all"}
+"""Would a usual retention period do? The log's 671 users are too few to settle a longer one."""
 
 
 def demo_log() -> Log:

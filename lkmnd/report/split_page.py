@@ -4,7 +4,7 @@ import plotnine as pn
 
 from lkmnd.data.log import format_time
 from lkmnd.report import style
-from lkmnd.report.page import Figure, Lead, Page, Section
+from lkmnd.report.blocks import Block, Figure, Lead, Page, Section, Table
 from lkmnd.report.split_tables import part_table, tested_table
 from lkmnd.splitting.summary import SplitSummary
 
@@ -38,17 +38,17 @@ def split_page(summary: SplitSummary, name: str, description: str) -> Page:
         else f" The quantiles are rounded to the nearest {summary.unit}."
     )
     last = summary.tested.iloc[-1]
-    parts = [
+    parts: list[Block] = [
         Lead(f"Train on the oldest ratings, {starts}. The parts hold {shares} of the ratings."),
         f"Times are UTC, and a part starts at its cutoff.{rounding}",
-        part_table(summary),
+        Table(part_table(summary)),
     ]
-    tested = [
+    tested: list[Block] = [
         f"Requiring {summary.min_train} or more training ratings leaves {last['n_users']:,} test "
         f"users with {last['n_ratings']:,} ratings, and loses {last['users_lost']:.0%} of the "
         "test users. A cold user or item has no training rating. The test split trains on all "
         "earlier parts.",
-        tested_table(summary),
+        Table(tested_table(summary)),
         Figure(
             "users-by-training-size",
             training_size_figure(summary, "n_users"),
@@ -60,8 +60,5 @@ def split_page(summary: SplitSummary, name: str, description: str) -> Page:
             "The share of each part's users who have fewer.",
         ),
     ]
-    return Page(
-        f"Splitting {name}",
-        description,
-        [Section("The parts", parts), Section("Who can be tested", tested)],
-    )
+    sections = [Section("The parts", parts), Section("Who can be tested", tested)]
+    return Page(f"Splitting {name}", description, opening=[], sections=sections)

@@ -1,7 +1,7 @@
 """What all figures share: the theme, colours that survive colour blindness and print, and axes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from itertools import cycle, islice
 from math import ceil
@@ -10,34 +10,40 @@ from typing import Any
 
 import pandas as pd
 import plotnine as pn
+from matplotlib.dates import AutoDateLocator, num2date
 
 BLUE = "#0072B2"
-ORANGE = "#D55E00"
-GREEN = "#009E73"
 GREY = "#666666"
-_COLOURS = [BLUE, ORANGE, GREEN, "#CC79A7", "#000000", "#E69F00", "#56B4E9"]  # Okabe and Ito's
-_SHAPES = "o^sDvPX<>*"
-_LINES = ["solid", "dashed", "dashdot", "dotted"]
-_WIDTH = 7.2
+# Okabe and Ito's colours without their yellow, and then three of Tol's.
+_COLOURS = [BLUE, "#D55E00", "#009E73", "#CC79A7", "#222222", "#E69F00", "#56B4E9"]
+_COLOURS += ["#882255", "#999933", "#332288"]
+_SHAPES = "o^sDvPX<>"
+_LINES = ["solid", "dashed", "dotted", "dashdot"]
+_WIDTH = 6.2
+"""In inches. It is narrow, so that the text can still be read on a phone."""
+_LEGEND_WIDTH = 70
+"""In characters."""
 _NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 """Characters that an SVG file cannot hold. A label spells them out."""
 
 
 def theme(height: float) -> pn.theme:
     """For a figure of a page's width."""
-    return pn.theme_minimal(base_size=10, base_family="sans-serif") + pn.theme(
+    return pn.theme_minimal(base_size=11, base_family="sans-serif") + pn.theme(
         figure_size=(_WIDTH, height),
         plot_background=pn.element_rect(fill="white", color="white"),
         panel_grid_minor=pn.element_blank(),
         panel_grid_major=pn.element_line(color="#E8E8E8", size=0.5),
         axis_ticks=pn.element_blank(),
-        strip_text=pn.element_text(size=9.5, weight="bold"),
+        strip_text=pn.element_text(size=11, weight="bold", ha="left"),
+        plot_caption=pn.element_text(size=9.5, color=GREY),
+        axis_text=pn.element_text(size=10),
         legend_position="bottom",
         legend_box="vertical",
         legend_title=pn.element_blank(),
-        legend_text=pn.element_text(size=9),
+        legend_text=pn.element_text(size=10),
         panel_spacing_x=0.02,
-        panel_spacing_y=0.015,
+        panel_spacing_y=0.03,
     )
 
 
@@ -58,37 +64,44 @@ def _wrapped(line: str, width: int) -> str:
     return "\n".join(fill(part, width, break_on_hyphens=False) for part in parts)
 
 
-def keyed(values: pd.Series, *aesthetics: str) -> list[Any]:
-    """Scales that tell groups apart by colour and by shape or line. One group gets no legend."""
-    count = values.nunique()
-    longest = values.astype(str).str.len().max()
-    choices = {"color": _COLOURS, "shape": _SHAPES, "linetype": _LINES}
-    columns = max(96 // (min(longest, 26) + 6), 1)
-    layout = {"nrow": ceil(count / columns), "byrow": True}
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each name, in the order in which they first come."""
+    return dict(zip(dict.fromkeys(names), cycle(_COLOURS)))
+
+
+def named(names: Sequence[str], shown: Collection[str]) -> list[Any]:
+    """Scales that give each name its colour and a shape, and a legend of those that are shown."""
+    keys = list(literal(names))
+    listed = [key for key, name in zip(keys, names, strict=True) if name in shown]
     return [
-        *(
-            getattr(pn, f"scale_{name}_manual")(list(islice(cycle(choices[name]), count)))
-            for name in aesthetics
-        ),
-        pn.guides(
-            **{name: pn.guide_legend(**layout) if count > 1 else "none" for name in aesthetics}
-        ),
+        pn.scale_color_manual(colours(keys), limits=listed),
+        pn.scale_shape_manual(dict(zip(keys, cycle(_SHAPES))), limits=listed),
+        pn.guides(color=_legend(listed), shape=_legend(listed)),
     ]
 
 
-def panel_grid(name: str, count: int, scales: str = "free_y") -> list[Any]:
-    """A panel for each value of a column, and a theme that is tall enough."""
-    columns = min(count, 2 if count == 4 else 3)
-    height = 1.0 + ceil(count / columns) * (2.4 if columns < 3 else 1.8)
-    return [pn.facet_wrap(name, ncol=columns, scales=scales), theme(height)]
+def keyed(values: pd.Series, *aesthetics: str) -> list[Any]:
+    """Scales that tell groups apart by colour, shape or line. One group gets no legend."""
+    keys = [str(key) for key in values.unique()]
+    choices = {"color": _COLOURS, "shape": _SHAPES, "linetype": _LINES}
+    scales = []
+    for aesthetic in aesthetics:
+        scale = getattr(pn, f"scale_{aesthetic}_manual")
+        scales.append(scale(list(islice(cycle(choices[aesthetic]), len(keys)))))
+    legends = {aesthetic: _legend(keys) if len(keys) > 1 else "none" for aesthetic in aesthetics}
+    return [*scales, pn.guides(**legends)]
 
 
-def history_axis(lengths: Sequence[str]) -> pn.scale_x_continuous:
-    """An axis on which length ``n`` stands at ``n``, with as many labels as there is room for."""
-    step = ceil(len(lengths) / (8 if max(map(len, lengths)) < 4 else 5.2))
-    places = list(range(len(lengths)))[::-step][::-1]
-    title = "History (segments)" if lengths[0].isdecimal() else "History"
-    return pn.scale_x_continuous(name=title, breaks=places, labels=[lengths[n] for n in places])
+def _legend(keys: Sequence[str]) -> pn.guide_legend:
+    longest = max(len(line) for key in keys for line in key.split("\n"))
+    columns = max(_LEGEND_WIDTH // (longest + 5), 1)
+    return pn.guide_legend(nrow=ceil(len(keys) / columns), byrow=True)
+
+
+def stacked(column: str, count: int, *, height: float = 2.5, n_keys: int = 1) -> list[Any]:
+    """A panel for each value of a column, one below the other, and a theme that is tall enough."""
+    total = 0.8 + count * height + 0.1 * n_keys
+    return [pn.facet_wrap(column, ncol=1, scales="free_y"), theme(total)]
 
 
 def percents(values: Iterable[float]) -> list[str]:
@@ -98,20 +111,33 @@ def percents(values: Iterable[float]) -> list[str]:
 
 def numbers(values: Iterable[float]) -> list[str]:
     """Axis labels that are short at any size."""
-    return [
-        f"{v / 1e6:g}M" if v >= 1e6 else f"{v / 1e3:g}K" if v >= 1e3 else f"{v:g}" for v in values
-    ]
+    return [_short(value) for value in values]
+
+
+def _short(value: float) -> str:
+    for size, suffix in ((1e6, "M"), (1e3, "K")):
+        if value >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{value:f}".rstrip("0").rstrip(".")
+
+
+def date_breaks(limits: tuple[datetime, datetime]) -> list[datetime]:
+    """Round dates within some limits, few enough for their labels to fit."""
+    locator = AutoDateLocator(minticks=2, maxticks=6)
+    ticks = num2date(locator.tick_values(*limits))
+    inside = [tick for tick in ticks if limits[0] <= tick <= limits[1]]
+    return inside[:: ceil(len(inside) / 5) or 1]
 
 
 def dates(values: Sequence[datetime]) -> list[str]:
     """Axis labels with no more of a date than tells them apart."""
     if any(value.hour or value.minute for value in values):
         return [f"{value:%Y-%m-%d}\n{value:%H:%M}" for value in values]
-    form = "%Y-%m-%d" if any(value.day > 1 for value in values) else "%Y-%m"
-    return [
-        format(value, "%Y" if all(v.month == v.day == 1 for v in values) else form)
-        for value in values
-    ]
+    if any(value.day > 1 for value in values):
+        return [f"{value:%Y-%m-%d}" for value in values]
+    if any(value.month > 1 for value in values):
+        return [f"{value:%Y-%m}" for value in values]
+    return [f"{value:%Y}" for value in values]
 
 
 def lines(rows: pd.DataFrame, groups: list[str], **settings: Any) -> list[Any]:

@@ -1,16 +1,19 @@
 """Tables for people to read: short headings, and cells that are already text."""
 
+from collections.abc import Sequence
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from lkmnd.analysis.panel import DECIDING
-from lkmnd.results.tables import SERIES, TIME_COLUMNS, series_label
+from lkmnd.analysis.wording import in_words
+from lkmnd.report import words
+from lkmnd.report.answers import Answer
+from lkmnd.results.tables import TIME_COLUMNS, series_label
 from lkmnd.splitting.policies import RECENT
 
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
+_NUMBER = r"([-+]?[\d,.]*[%x]?|none|no change|(under|over) .*%)( \(.*\)| better| worse)?|all"
 
 
 def labels(table: pd.DataFrame) -> list[str]:
@@ -29,107 +32,99 @@ def written(values: pd.Series, form: str) -> pd.Series:
 
 def is_numeric(column: pd.Series) -> bool:
     """Whether a column of text is aligned to the right."""
-    return bool(
-        column.astype(str).str.fullmatch(r"[-+]?[\d,.]*[%x]?( \(.*%\))?|all|not tested").all()
-    )
+    return bool(column.astype(str).str.fullmatch(_NUMBER).all())
 
 
-def verdict_table(found: "StudyResult") -> pd.DataFrame:
-    """The headline of each model and policy."""
-    rows = found.verdicts[found.verdicts["population"] == "headline"]
-    return _about(rows).assign(
-        metric=rows["metric"],
-        status=rows["status"],
-        confirmed=rows["sufficient_history"].where(rows["status"] == "saturated", ""),
-        estimate=rows["estimated_history"],
-    )
+def text_table(rows: Sequence[dict[str, str]]) -> pd.DataFrame:
+    """Rows of text, some of which may lack some cells. A column with no text is left out."""
+    table = pd.DataFrame(rows).fillna("")
+    return table.loc[:, (table != "").any()]
 
 
-def cost_table(found: "StudyResult") -> pd.DataFrame:
-    """What each length costs, by the deciding metric. Empty for verdicts of format 1."""
-    if "cost" not in found.curves:
-        return pd.DataFrame()
-    deciding = found.verdicts[[*SERIES, "metric"]].drop_duplicates()
-    points = found.curves.merge(deciding)
-    rows = points[points["population"] == "all"].reset_index(drop=True)
-    columns = {
-        "history": rows["history"],
-        "data kept": written(rows["data_share"], ".0%"),
-        **_values(rows),
-    }
-    for population, heading in zip(DECIDING, ("cost", "if returning"), strict=True):
-        own = points[points["population"] == population]
-        own = rows[[*SERIES, "history"]].merge(own[own["cost_against"] != ""], "left")
-        costs = written(own["cost"], "z.2%")
-        bounds = written(own["cost_high"], "z.2%")
-        columns[heading] = costs.where(bounds == "", costs + " (" + bounds + ")")
-    columns["cost"] = columns["cost"].mask(rows["cost"].isna(), "not tested")
-    return _about(rows).assign(**columns)
+def length_table(answer: Answer) -> pd.DataFrame:
+    """Every length of one model and policy: what it costs, and what it deletes."""
+    curves = {population: answer.curve(population) for population in DECIDING}
+    rows = []
+    for length in answer.panel.lengths:
+        row = {"Keep": kept(answer, length), "Finding": answer.finding(length)}
+        is_tested = length not in answer.panel.untested
+        for population, curve in curves.items():
+            cost = ""
+            if length in curve.index and curve["cost_against"][length]:
+                cost = words.bounded_cost(curve["cost"][length], curve["cost_high"][length])
+            row[f"Cost for {population} users"] = cost
+        row |= _deleted(answer, length)
+        row[answer.metric.name] = words.score(curves["all"]["value"][length]) if is_tested else ""
+        rows.append(row)
+    return text_table(rows)
 
 
-def ranking_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of the model ranking."""
-    certainty = rows["confirmed"].map({True: "within the tolerance", False: "an estimate"})
-    columns = {
-        "history": rows["history"],
-        "data kept": written(rows["data_share"], ".0%"),
-        **_values(rows),
-        "gap": written(rows["gap"], "z.2%"),
-        "for returning users": written(rows["returning_gap"], "z.2%"),
-        "seconds": written(rows["train_time"], ",.2f"),
-        "gap is": certainty.where(rows["rank"].notna(), ""),
-    }
-    return pd.concat(
-        [written(rows["rank"], "d").rename("rank"), _about(rows).assign(**columns)], axis=1
-    )
+def model_table(answers: Sequence[Answer]) -> pd.DataFrame:
+    """The decision for each of one task's models and policies."""
+    has_policies = any(answer.policy != RECENT.name for answer in answers)
+    return text_table([model_row(answer, with_policy=has_policies) for answer in answers])
 
 
-def cause_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of the causes."""
-    parts = {
-        name: written(rows[name], "+z.2%") for name in ("loss", "volume", "departed", "recency")
-    }
-    named = {"model": labels(rows), "users": rows["population"], "history": rows["history"]}
-    return pd.DataFrame(named | parts | {"cause": rows["cause"]})
+def model_row(answer: Answer, *, with_policy: bool, with_metric: bool = False) -> dict[str, str]:
+    """One model and policy. In a table of several metrics, the metric needs its own column."""
+    verdict = answer.verdict
+    length = answer.length
+    return {
+        "Model": answer.model,
+        "Policy": answer.policy if with_policy else "",
+        "Metric": answer.metric.name if with_metric else "",
+        "Best" if with_metric else f"Best {answer.metric.name}": words.score(answer.best_value),
+        "History": kept(answer, length) if length else "",
+        "Finding": _outcome(answer),
+        "Cost": words.bounded_cost(verdict["cost"], verdict["cost_high"]),
+    } | _deleted(answer, length)
 
 
-def burden_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of who pays."""
-    columns = {
-        "history": rows["history"] + rows["confirmed"].map({True: "", False: " (estimate)"}),
-        "against": rows["against"],
-        "earlier rows": rows["activity"].replace("all", "any"),
-        "users": written(rows["n_users"], ","),
-        "loss": written(rows["loss"], "+z.2%"),
-        "worse off": written(rows["worse_off"], ".0%"),
-    }
-    if rows["worse_off_by_seed"].notna().any():
-        columns["by a new seed"] = written(rows["worse_off_by_seed"], ".0%")
-    return _about(rows).assign(**columns)
+def kept(answer: Answer, length: str) -> str:
+    """A length as a table names it: by its rule, unless that is just the period that it names."""
+    rule = answer.rule(length)
+    name = in_words(length)
+    if rule == f"the rows of the last {name.removeprefix('1 ')}":
+        return name
+    is_counted = length in answer.deletions.index
+    return f"{name}: {rule}" if is_counted and length.isdecimal() else rule
 
 
 def cell_table(cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of a plan."""
-    dates = {name: written(cells[name], "%Y-%m-%d") for name in TIME_COLUMNS}
-    keys = {name: cells[name] for name in ("task", "fold", "history", "repeat")}
-    rows = written(cells["train_ratings"], ",")
-    stored = cells["stored"].map({True: "yes", False: "no"})
-    return _about(cells).assign(**keys, **dates, train_ratings=rows, stored=stored)
+    table = pd.DataFrame({"model": labels(cells)}, cells.index)
+    if set(cells["policy"]) != {RECENT.name}:
+        table["policy"] = cells["policy"]
+    for name in ("task", "fold", "history", "repeat"):
+        table[name] = cells[name]
+    for name in TIME_COLUMNS:
+        table[name] = written(cells[name], "%Y-%m-%d")
+    table["train_ratings"] = written(cells["train_ratings"], ",")
+    table["stored"] = cells["stored"].map({True: "yes", False: "no"})
+    return table
 
 
 def settings_table(settings: dict[str, Any]) -> pd.DataFrame:
     """Names and values."""
     values = [", ".join(map(str, v)) if isinstance(v, list) else str(v) for v in settings.values()]
-    return pd.DataFrame({"setting": list(settings), "value": values})
+    return pd.DataFrame({"Setting": list(settings), "Value": values})
 
 
-def _about(rows: pd.DataFrame) -> pd.DataFrame:
-    table = pd.DataFrame({"model": labels(rows)}, rows.index)
-    return table if set(rows["policy"]) == {RECENT.name} else table.assign(policy=rows["policy"])
+def _outcome(answer: Answer) -> str:
+    if answer.is_confirmed and answer.choice is None:
+        return "confirmed, but no ground for deleting"
+    if answer.is_confirmed:
+        return "confirmed"
+    if answer.verdict["status"] == "not-saturated":
+        return "costs too much"
+    return answer.finding(answer.length) if answer.length else "cannot tell"
 
 
-def _values(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    values = written(rows["value"], ".4f")
-    if rows["metric"].nunique() == 1:
-        return {rows["metric"].iloc[0]: values}
-    return {"metric": rows["metric"], "value": values}
+def _deleted(answer: Answer, length: str) -> dict[str, str]:
+    if length not in answer.deletions.index:
+        return {"Rows deleted": "", "People deleted": ""}
+    counts = answer.deletions.loc[length]
+    return {
+        "Rows deleted": words.share(counts["rows_deleted"], counts["rows"]),
+        "People deleted": words.share(counts["people_deleted"], counts["people"]),
+    }

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from lkmnd.errors import InputError
 
-FORMATS = {"study.json": 2, "cutoffs.json": 1}
+FORMATS = {"study.json": 2, "cutoffs.json": 1, "comparison.json": 1}
 """The format that each kind of manifest is written in. Every earlier one can be read."""
 
 PRIVATE_FILE = 0o600
@@ -28,9 +28,12 @@ PRIVATE_FOLDER = 0o700
 CELL_FILE = re.compile(r"[0-9a-f]{32}(-outputs)?\.(cell|parquet|partial|running)")
 """The names of lkmnd's files in ``cells``."""
 
+PLAN_FILE = ".plan.json"
+"""The plan of a study that has not ended."""
+
 _WORKING_FILE = re.compile(
     rf"\.lock|\.(partial|ready)/.*|cells/{CELL_FILE.pattern}|[^/]*\.receipt\.json"
-    r"|(.*/)?(\.DS_Store|Thumbs\.db)"
+    rf"|{re.escape(PLAN_FILE)}|(.*/)?(\.DS_Store|Thumbs\.db)"
 )
 _SHAREABLE_FILE = re.compile(r"figures/.*|[^/]*\.(csv|html|json|md|tex|toml)")
 """The files that hold no user id. Any other is for its owner alone."""
@@ -153,7 +156,7 @@ class Folder:
         return path
 
     def _check_working_files(self) -> None:
-        for name in (".lock", ".partial", ".ready", "cells", self.manifest):
+        for name in (".lock", ".partial", ".ready", "cells", PLAN_FILE, self.manifest):
             refuse_link(self.path / name)
         for name in _files(self._ready):
             refuse_link(self._ready / name)

@@ -98,6 +98,9 @@ _TEXT_COLUMNS = [
     "cost_against",
     "remedy",
     "untested_history",
+    "study",
+    "other_study",
+    "other_model",
 ]
 _FORMULA_START = r"[=+\-@\t\r']"
 

@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from lkmnd.errors import ModelError
+from lkmnd.results.assembly import summary_table, user_table
 from lkmnd.results.cells import CellResult
-from lkmnd.results.tables import CELL_KEYS, SUMMARY_COLUMNS, TIME_COLUMNS, Measurements
+from lkmnd.results.tables import TIME_COLUMNS, Measurements
 from lkmnd.study.identity import versions
 from lkmnd.study.outcomes import Failure
 from lkmnd.study.plan import Cell, Plan
@@ -28,13 +28,12 @@ def collect(
         raise ModelError(problems)
 
     results = [finished[cell.key] for cell in cells]
-    summary = cell_table(plan, cells).join(pd.DataFrame([result.summary for result in results]))
-    summary = summary[[*SUMMARY_COLUMNS, *summary.columns.drop(SUMMARY_COLUMNS)]]
+    summary = summary_table(cell_table(plan, cells), results)
     tracebacks = "".join(f"\n{label}:\n{failure.traceback}" for label, failure in failed.items())
     return Measurements(
-        study=_description(plan, failed),
+        study=describe_study(plan, failed),
         summary=summary,
-        user_metrics=_user_metrics(summary, results),
+        user_metrics=user_table(summary, results),
         outputs=_outputs(plan, worker, cells, results) if plan.study.save_outputs else {},
         errors=f"{problems}\n{tracebacks}" if failed else "",
     )
@@ -78,18 +77,6 @@ def _row(plan: Plan, cell: Cell) -> dict[str, Any]:
     }
 
 
-def _user_metrics(summary: pd.DataFrame, results: list[CellResult]) -> pd.DataFrame:
-    sizes = [len(result.users) for result in results]
-    keys: dict[str, Any] = {}
-    for name in CELL_KEYS:
-        if name in ("fold", "repeat"):
-            keys[name] = np.repeat(summary[name].to_numpy(np.int16), sizes)
-        else:
-            keys[name] = pd.Categorical(summary[name], summary[name].unique()).repeat(sizes)
-    users = pa.concat_tables([result.users for result in results], promote_options="default")
-    return pd.concat([pd.DataFrame(keys), users.to_pandas()], axis=1)
-
-
 def _outputs(
     plan: Plan, worker: Worker, cells: list[Cell], results: list[CellResult]
 ) -> dict[str, pa.Table | Path]:
@@ -109,7 +96,7 @@ def _output_folder(plan: Plan, number: int) -> str:
     return f"outputs/{number}-{safe}"
 
 
-def _description(plan: Plan, failed: dict[str, Failure]) -> dict[str, Any]:
+def describe_study(plan: Plan, failed: dict[str, Failure]) -> dict[str, Any]:
     """The content of ``study.json``."""
     log = plan.log
     models = [_model_description(plan, number, failed) for number in range(len(plan.models))]

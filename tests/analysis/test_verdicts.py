@@ -50,7 +50,7 @@ def test_more_history_helps_only_if_every_length_is_shown_to_cost_too_much():
     row = headline(result)
     assert (row.status, row.sufficient_history, row.cost_history) == ("not-saturated", "all", "2")
     assert "more history still helps" in result.headlines[0]
-    assert "keeping 2 segments costs 3%, and at least 2.9" in result.headlines[0]
+    assert re.search(r"keeping 2 segments \(.*\) costs 3%, and at least 2.9", result.headlines[0])
     assert headline(judged({"1": 0.0101, "2": 0.03})).status == "inconclusive"
 
 
@@ -95,7 +95,7 @@ def test_folds_that_train_on_the_same_rows_do_not_dilute_a_loss():
     losses = result.curves.query("population == 'all'").loss
     np.testing.assert_allclose(losses, [0.03, np.nan, 0])
     assert headline(result).status == "not-saturated"
-    assert "Not tested, for keeping as much as all history: 2 segments." in result.headlines[0]
+    assert "Not tested: 2 segments, which kept the same rows as all history." in result.headlines[0]
 
 
 def test_with_many_folds_the_newest_alone_does_not_decide():
@@ -105,7 +105,7 @@ def test_with_many_folds_the_newest_alone_does_not_decide():
 
 def test_the_worst_fold_is_named_with_its_dates():
     result = judged({"1": lambda fold, _: 0.08 * (fold == 2)})
-    assert "in the worst, 2019-12-18 to 2019-12-25, it lost 8%." in result.headlines[0]
+    assert "in the worst, 2019-12-18 to 2019-12-24, it lost 8%." in result.headlines[0]
 
 
 @pytest.mark.parametrize("loss", [0.0099, 0.05, lambda fold, _: 0.02 * (fold == 2)])

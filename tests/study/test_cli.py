@@ -1,3 +1,5 @@
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -5,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import lkmnd
+from lkmnd.cli.studies import curve
 
 BIN = Path(sys.executable).parent
 
@@ -12,7 +15,7 @@ BIN = Path(sys.executable).parent
 def test_curve_prints_verdicts_and_draws_figures(cli, ratings_file, tmp_path):
     output = cli("curve", ratings_file, "-m", "bias", "-o", tmp_path / "out").output
     assert "ratings.csv: 3,300 ratings, 80 users" in output
-    assert "not confirmed within 1% of RMSE: too few" in output
+    assert "No shorter history is confirmed to be within the tolerance, 1% of RMSE: too" in output
     assert (tmp_path / "out/figures/history.pdf").read_bytes().startswith(b"%PDF")
     assert "<svg" in (tmp_path / "out/figures/history.svg").read_text()
 
@@ -94,7 +97,29 @@ def test_it_runs_as_a_lenskit_command(ratings_file, tmp_path):
     command = [BIN / "lenskit", "mnd", "curve", ratings_file, "-m", "bias", "-o", tmp_path / "out"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert lkmnd.load_results(tmp_path / "out").headlines[0] in done.stdout
+    assert "Predicting ratings with bias\nKeep everything for now." in done.stdout
+
+
+def test_the_help_has_every_option_once_and_the_common_ones_first(cli):
+    text = cli("curve", "--help").stdout
+    listed = re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.M)
+    assert sorted(listed) == sorted(["--help", *(max(p.opts, key=len) for p in curve.params[1:])])
+    assert listed[:3] == ["--output", "--model", "--history"] and "Top-N lists:" in text
+
+
+def test_json_is_all_that_a_command_prints(cli, ratings_file, tmp_path, no_pictures):
+    command = ["curve", ratings_file, "-m", "bias", "--folds", 2, "-o", tmp_path / "out"]
+    plan = json.loads(cli(*command, "--dry-run", "--json").stdout)
+    assert all(line in cli(*command, "--dry-run").stdout for line in plan["design"][:2])
+    assert plan["design"][1].startswith("Design: 2 test periods")
+
+    printed = json.loads(cli(*command, "--json").stdout)
+    result = lkmnd.load_results(tmp_path / "out")
+    assert len(plan["cells"]) == len(result.summary)
+    assert printed["decision"] == json.loads((tmp_path / "out/decision.json").read_text())
+    assert printed["verdicts"][0]["cost"] == pytest.approx(result.verdicts.cost.iloc[-1])
+    assert json.loads(cli("report", tmp_path / "out", "--json").stdout) == printed
+    assert "bmf" in [row["model"] for row in json.loads(cli("models", "--json").stdout)]
 
 
 def test_loading_the_commands_imports_nothing_heavy():

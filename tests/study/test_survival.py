@@ -84,7 +84,8 @@ def test_a_full_disk_or_ctrl_c_loses_no_finished_cell(
 def test_a_dry_run_lists_the_cells_and_writes_nothing(cli, ratings_file, tmp_path):
     options = ["--segments", "11", "--folds", "4", "--history", "1,all", "--dry-run"]
     output = cli("curve", ratings_file, "-o", tmp_path / "out", *options).stdout
-    assert len(output.splitlines()) == 2 + 3 * 4 * 2
+    table, _, design = output.partition("\n\n")
+    assert len(table.splitlines()) == 1 + 3 * 4 * 2 and "Design: " in design
     assert not (tmp_path / "out").exists()
 
 

@@ -61,7 +61,7 @@ def test_an_install_runs_the_demo_and_a_study(venv, source, ratings_file, tmp_pa
     for folder in folders:
         folder.chmod(0o555)
     try:
-        assert "fm-mcmc levels off" in run(*unprivileged, venv / "bin/lkmnd", "demo", **here)
+        assert "more history still helps" in run(*unprivileged, venv / "bin/lkmnd", "demo", **here)
         curve = ["curve", ratings_file, "-m", "bmf", "-o", "out"]
         run(*unprivileged, venv / "bin/lenskit", "mnd", *curve, **here)
     finally:

@@ -1,0 +1,183 @@
+"""What a page is made of. All text in a block is plain, and is escaped when the page is written."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from io import BytesIO
+
+import matplotlib
+import pandas as pd
+from plotnine import ggplot
+
+FIGURE_FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+"""Each format, with the metadata that leaves the date out, so that a file can be reproduced."""
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A finding that stands out. A ``label`` stands above it."""
+
+    text: str
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A heading within a section."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text in a fixed font."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A number in large type, between its name and a line of detail."""
+
+    name: str
+    value: str
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    """A decision."""
+
+    about: str
+    """The task and the model."""
+    title: str
+    deletes: bool
+    reasons: list[str]
+    facts_title: str = ""
+    """What the facts are of, if it is not what the title says."""
+    facts: list[Fact] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    next_step: str = ""
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Names and their values. An empty value is a line to write on."""
+
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Words and what they mean."""
+
+    meanings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Links:
+    """Files beside the page, with what each holds."""
+
+    files: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells that are already text."""
+
+    cells: pd.DataFrame
+    caption: str = ""
+    marked: Sequence[int] = ()
+    """The positions of the rows that stand out."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+    """A cell of the first column that is listed here gets a dot of that colour."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A plot. ``name`` is that of its files."""
+
+    name: str
+    plot: ggplot
+    caption: str
+
+    def draw(self, *formats: str) -> dict[str, bytes]:
+        """The figure in each format. It is laid out once."""
+        files = {}
+        settings = {"svg.fonttype": "none", "svg.hashsalt": "lkmnd", "pdf.fonttype": 42}
+        with matplotlib.rc_context(settings), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a browser will find a font that has it
+            figure = self.plot.draw()
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine(None)
+            for name in formats:
+                stream = BytesIO()
+                figure.savefig(stream, format=name, metadata=FIGURE_FORMATS[name])
+                files[name] = stream.getvalue()
+        return files
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Text or tables that a reader opens by their heading. They are not printed."""
+
+    heading: str
+    blocks: "list[Block]"
+
+
+type Block = str | Lead | Heading | Code | Card | Fields | Terms | Links | Table | Figure | Folded
+"""A string is a paragraph."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, and what stands under it."""
+
+    title: str
+    blocks: list[Block]
+    own_page: bool = False
+    """Whether it starts a new page in print."""
+
+    @property
+    def anchor(self) -> str:
+        """Its name in a link."""
+        return "-".join(re.findall("[a-z0-9]+", self.title.lower()))
+
+
+@dataclass(frozen=True)
+class Page:
+    """A whole page. The ``opening`` is its first screen, above the contents."""
+
+    title: str
+    subtitle: str
+    opening: list[Block]
+    sections: list[Section]
+
+    @property
+    def figures(self) -> list[Figure]:
+        blocks = [*self.opening, *(block for part in self.sections for block in part.blocks)]
+        return [block for block in blocks if isinstance(block, Figure)]
+
+
+def texts_of(block: Block) -> Iterator[str]:
+    """What a reader sees of a block without opening it."""
+    match block:
+        case str():
+            yield block
+        case Lead() | Heading():
+            yield block.text
+        case Card():
+            yield from (block.about, block.title, *block.reasons, block.facts_title)
+            for fact in block.facts:
+                yield from (fact.name, fact.value, fact.detail)
+            yield from (*block.remarks, block.next_step)
+        case Fields():
+            yield from block.values.values()
+        case Table():
+            yield block.caption
+            yield from block.cells.columns
+            yield from map(str, block.cells.to_numpy().ravel())
+        case Figure():
+            yield block.caption

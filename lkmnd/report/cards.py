@@ -1,0 +1,175 @@
+"""The decision for one model, in plain words. The report and the terminal both show it."""
+
+import shlex
+from dataclasses import dataclass, replace
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lkmnd.analysis.cautions import cautions
+from lkmnd.analysis.sentences import remarks
+from lkmnd.analysis.wording import people, percent
+from lkmnd.report import words
+from lkmnd.report.answers import Answer, leading, under_main_policy
+from lkmnd.report.blocks import Block, Card, Fact, Lead
+from lkmnd.results.tables import series_label
+from lkmnd.splitting.policies import RECENT, Random
+
+if TYPE_CHECKING:
+    from lkmnd.api.result import StudyResult
+
+
+@dataclass(frozen=True)
+class Paths:
+    """What a command names. A page that may be passed on names no path of this machine."""
+
+    folder: Path = Path()
+    data: tuple[str, ...] = ("DATA",)
+
+
+def opening(result: "StudyResult", paths: Paths) -> list[Block]:
+    """A decision for each task, and what a reader must know before acting on one."""
+    answers = leading(result)
+    blocks: list[Block] = [*_interruption(result), *(card(answer, paths) for answer in answers)]
+    if len(answers) > 1 and any(answer.choice for answer in answers):
+        blocks.append("If the log serves more than one of these tasks, keep all that any needs.")
+    return [*blocks, *failures(result)]
+
+
+def failures(result: "StudyResult") -> list[Block]:
+    """The models that failed."""
+    return [
+        Lead(f"{series_label(model['model'], model['variant'])} has no verdict: {model['error']}")
+        for model in result.study["study"]["models"]
+        if "error" in model
+    ]
+
+
+def card(answer: Answer, paths: Paths) -> Card:
+    """What to keep, what that costs and deletes, and what to do next."""
+    shown = Card(
+        about=_about(answer),
+        title=title(answer),
+        deletes=answer.choice is not None,
+        reasons=reasons(answer),
+        facts=facts(answer),
+        remarks=limits(answer),
+    )
+    if answer.choice is not None:
+        step = "write a copy of the log without those rows. The log itself is not changed."
+        return replace(shown, next_step=step, command=_minimize_command(answer, paths))
+
+    shown = replace(shown, facts_title=f"If you kept only {answer.rule(answer.length or 'all')}:")
+    if "partial" in answer.result.study:
+        return replace(shown, next_step="run the same study again; it resumes where it stopped.")
+    tolerance = answer.verdict["confirmed_tolerance"]
+    if isfinite(tolerance):
+        step = (
+            f"if a cost of up to {percent(tolerance)} is acceptable, a shorter history is "
+            "confirmed already. This judges the results again, without training."
+        )
+        command = shlex.join(
+            ["lkmnd", "report", str(paths.folder), "--tolerance", f"{tolerance:g}"]
+        )
+        return replace(shown, next_step=step, command=command)
+    return shown
+
+
+def title(answer: Answer) -> str:
+    """The decision."""
+    if answer.choice is not None:
+        return f"Keep {answer.rule(answer.length)}"
+    if answer.verdict["status"] == "not-saturated":
+        return "Keep everything: more history still helps"
+    return "Keep everything for now"
+
+
+def reasons(answer: Answer) -> list[str]:
+    """Why that is the decision and, if the study cannot tell, what would settle it."""
+    verdict = answer.verdict
+    limit = f"the tolerance, {percent(verdict['tolerance'])} of {verdict['metric']}"
+    if answer.choice is not None:
+        confidence = percent(verdict["confidence"])
+        return [f"It is confirmed, with {confidence} confidence, to cost no more than {limit}."]
+    if answer.is_confirmed:
+        return [
+            f"The cost of keeping {answer.rule(answer.length)} is confirmed to be within {limit}.",
+            f"But that is no ground for deleting: {answer.refusal}.",
+        ]
+    if verdict["status"] == "not-saturated":
+        return [f"Every shorter history that was tested costs more than {limit}."]
+    found = [f"No shorter history is confirmed to be within {limit}: {verdict['reason']}."]
+    if verdict["remedy"]:
+        found.append(f"To settle it would take {verdict['remedy']}.")
+    return found
+
+
+def facts(answer: Answer) -> list[Fact]:
+    """The cost of the answer's length, and the rows and people that it deletes."""
+    if not answer.length:
+        return []
+    verdict = answer.verdict
+    detail = f"{words.bound(verdict['cost_high'])}, for {people(verdict['cost_population'])}"
+    found = [Fact("Cost in accuracy", words.cost(verdict["cost"]), detail)]
+    if answer.length in answer.deletions.index:
+        counts = answer.deletions.loc[answer.length]
+        for noun in ("rows", "people"):
+            deleted = counts[f"{noun}_deleted"]
+            detail = f"{deleted:,} of {counts[noun]:,}"
+            found.append(
+                Fact(f"{noun.title()} deleted", words.share(deleted, counts[noun]), detail)
+            )
+    return found
+
+
+def limits(answer: Answer) -> list[str]:
+    """What qualifies the decision."""
+    result = answer.result
+    found = remarks(answer.panel, result.curves, answer.verdict)
+    if answer.choice is not None and answer.policy != RECENT.name:
+        found.insert(0, "This is no retention period: some of what it keeps is of any age.")
+    for caution in cautions(answer.panel, answer.length):
+        if not (answer.is_confirmed and caution in answer.refusal):
+            found.append(f"Caution: {caution}.")
+    if answer.choice is None:
+        others = [a.policy for a in result.answers if a.model == answer.model and a.choice]
+        if others:
+            found.append(f"It has a confirmed rule under another policy: {words.listed(others)}.")
+    return found
+
+
+def _about(answer: Answer) -> str:
+    n_models = sum(other.task == answer.task for other in under_main_policy(answer.result))
+    text = f"{words.task_title(answer.task)} with {answer.model}"
+    if n_models > 1 and answer in leading(answer.result):
+        text += f", the most accurate of {n_models} models"
+    if answer.policy != RECENT.name:
+        text += f", under the {answer.policy} policy"
+    return text
+
+
+def _minimize_command(answer: Answer, paths: Paths) -> str:
+    """The command that deletes exactly the counted rows."""
+    result = answer.result
+    choosing = ["--model", answer.model]
+    if result.summary["policy"].nunique() > 1:
+        choosing += ["--policy", answer.policy]
+    if answer.policy == Random.name:  # a sample is no lasting rule
+        options = ["--results", str(paths.folder), *choosing]
+    else:
+        decision = str(paths.folder / "decision.json")
+        options = ["--decision", decision, *choosing, "--as-of", result.decision["as_of"]]
+    return shlex.join(["lkmnd", "minimize", *paths.data, *options, "-o", "OUT"])
+
+
+def _interruption(result: "StudyResult") -> list[Block]:
+    partial = result.study.get("partial")
+    if partial is None:
+        return []
+    text = (
+        f"The study was interrupted. This shows {partial['cells']:,} of its "
+        f"{partial['planned_cells']:,} tests, and is no ground for deleting anything."
+    )
+    if partial["missing_models"]:
+        text += f" Not shown: {words.listed(partial['missing_models'])}."
+    return [Lead(text, "Partial results")]

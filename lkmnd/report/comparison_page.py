@@ -1,0 +1,115 @@
+"""The page that puts several studies side by side."""
+
+from collections import Counter
+from math import isfinite
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import plotnine as pn
+
+from lkmnd.analysis.wording import in_words, percent
+from lkmnd.report import figures, words
+from lkmnd.report.answers import Answer, under_main_policy
+from lkmnd.report.blocks import Block, Fields, Figure, Links, Page, Section, Table
+from lkmnd.report.evidence import outline
+from lkmnd.report.tables import model_row, text_table
+from lkmnd.report.terms import with_terms
+from lkmnd.splitting.policies import RECENT
+
+if TYPE_CHECKING:
+    from lkmnd.api.compare import StudyComparison
+
+_FILES = {
+    "models.csv": "The verdict of each study, model and policy.",
+    "differences.csv": "Every pair of models, at their best lengths and at each that they share.",
+}
+
+
+def comparison_page(comparison: "StudyComparison") -> Page:
+    """One figure, the table of models, and their differences."""
+    caption = "Accuracy for all users, against the history that is kept, on a logarithmic axis."
+    if len(_curves(comparison)) > figures.MAX_MODELS:
+        caption += f" It shows the first {figures.MAX_MODELS} models."
+    opening: list[Block] = [
+        Figure("history", comparison_figure(comparison), caption),
+        Table(models_table(comparison), "Each at its shortest confirmed history, or the nearest."),
+    ]
+    studies = {
+        name: f"{result.study['data']['name']}: {outline(result)} The tolerance is "
+        f"{percent(result.criteria.tolerance)}. {result.study.get('design', '')}"
+        for name, result in comparison.studies.items()
+    }
+    sections = [
+        Section("Differences", difference_blocks(comparison)),
+        Section("The studies", [Fields(studies), Links(_FILES)]),
+    ]
+    subtitle = words.listed(list(comparison.studies))
+    return with_terms(Page("Studies compared", subtitle, opening, sections))
+
+
+def comparison_figure(comparison: "StudyComparison") -> pn.ggplot:
+    """Every study's models on one axis, with a panel for each task and metric."""
+    curves = list(_curves(comparison).items())
+    return figures.accuracy_figure(dict(curves[: figures.MAX_MODELS]))
+
+
+def models_table(comparison: "StudyComparison") -> pd.DataFrame:
+    """The finding for each study, model and policy."""
+    answers = [answer for result in comparison.studies.values() for answer in result.answers]
+    has_policies = any(answer.policy != RECENT.name for answer in answers)
+    rows = [
+        {"Study": name} | model_row(answer, with_policy=has_policies, with_metric=True)
+        for name, result in comparison.studies.items()
+        for answer in result.answers
+    ]
+    return text_table(rows)
+
+
+def differences_table(comparison: "StudyComparison") -> pd.DataFrame:
+    """Each model against the most accurate of its task, both at their best lengths."""
+    best = comparison.differences[comparison.differences["at"] == "best"]
+    has_policies = (best["policy"] != RECENT.name).any()
+    rows = []
+    for pair in best.drop_duplicates(["study", "model", "policy", "task"]).itertuples():
+        interval = ""
+        if isfinite(pair.loss_low) and isfinite(pair.loss_high):
+            interval = f"{words.change(pair.loss_low)} to {words.change(pair.loss_high)}"
+        against = f"{pair.other_model} in {pair.other_study}, {in_words(pair.other_history)}"
+        rows.append(
+            {
+                "Model": f"{pair.model} in {pair.study}, {in_words(pair.history)}",
+                "Against": against,
+                "Policy": pair.policy if has_policies else "",
+                "Metric": pair.metric,
+                "Difference": words.change(pair.loss),
+                f"{percent(pair.confidence)} interval": interval,
+                "Note": pair.note,
+            }
+        )
+    return text_table(rows)
+
+
+def difference_blocks(comparison: "StudyComparison") -> list[Block]:
+    """The table of differences, or why there is none."""
+    if comparison.differences.empty:
+        return ["No two models share a task, a policy and a metric, so there are no differences."]
+    caption = (
+        "Each model against the most accurate of its task, both at their best lengths. There is an "
+        "interval only where both took the same tests. It does not allow for picking the best."
+    )
+    return [Table(differences_table(comparison), caption)]
+
+
+def _curves(comparison: "StudyComparison") -> dict[str, Answer]:
+    """By name. A model that is in several studies has the study's name too."""
+    pairs = [
+        (name, answer)
+        for name, result in comparison.studies.items()
+        for answer in under_main_policy(result)
+    ]
+    counts = Counter(answer.model for _, answer in pairs)
+    curves = {}
+    for name, answer in pairs:
+        label = answer.model if counts[answer.model] == 1 else f"{answer.model} in {name}"
+        curves[label if answer.policy == RECENT.name else f"{label} ({answer.policy})"] = answer
+    return curves
