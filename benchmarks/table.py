@@ -64,7 +64,12 @@ def comparison(entries):
 def ratios(entries):
     """The speed-up over the fastest peer, for each job on each log."""
     return pd.DataFrame(
-        {"job": _job(own), "data": own["data"], "ratio": peers[0]["seconds"] / own["seconds"]}
+        {
+            "job": _job(own),
+            "data": own["data"],
+            "peer": peers[0]["who"],
+            "ratio": peers[0]["seconds"] / own["seconds"],
+        }
         for own, peers in _contests(entries)
         if peers and own["data"]
     )

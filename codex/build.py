@@ -10,73 +10,98 @@ import shutil
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
-from codex import pages
+from codex import model_pages, overview
+from codex.articles import Article
 from lkmnd import LkmndError
-from lkmnd.report.page import fragment, render
+from lkmnd.report.blocks import Block, Lead, Section
+from lkmnd.report.page import fragment, stylesheet
+from lkmnd.report.terms import explaining
 
 HERE = Path(__file__).parent
 PATH = click.Path(path_type=Path)
+SCOPE = (
+    "An answer holds for its log and its model, and the ones above are those of the most accurate "
+    "model. Each page below asks one question, and computes its answer from stored results."
+)
 NO_QUARTO = (
     "The codex needs Quarto. Install it from quarto.org, or run "
     "`micromamba create -n quarto -c conda-forge quarto` and activate that."
 )
 
 
-def plain(text):
+def plain(text: str) -> str:
     """Markdown that reads as this text, whatever it holds."""
     return re.sub(r"[^\w ]|_", lambda found: f"&#{ord(found[0])};", text)
 
 
-def raw(blocks):
+def raw(blocks: list[Block]) -> str:
+    """Markdown that shows some blocks."""
     return f"```{{=html}}\n{fragment(blocks).replace('`', '&#96;')}\n```\n"
 
 
-def write_page(file, title, about, sections):
-    body = "".join(f"\n## {s.title}\n\n{raw(s.blocks)}" for s in sections if s.blocks)
-    file.write_text(f"---\ntitle: {title}\n---\n\n{raw([about])}{body}", "utf-8")
-    return file.name
+def write_article(file: Path, article: Article, data: str = "") -> None:
+    """The question as its title, then the answer, the method and the evidence."""
+    explained: set[str] = set()
+    opening: list[Block] = [Lead(article.answer)]
+    text = f"---\ntitle: {article.question}\n---\n\n{raw(explaining(opening, explained))}"
+    method: list[Block] = [*article.method, *([f"The data is {data}."] if data else [])]
+    for section in [Section("Method", method), *article.sections]:
+        if section.blocks:
+            text += f"\n## {section.title}\n\n{raw(explaining(section.blocks, explained))}"
+    file.write_text(text, "utf-8")
 
 
-def write_sources(results, speed, target):
-    """A page for each kind of result that each data set has, an index, and the sidebar."""
-    sidebar, index = ["index.qmd"], ""
-    for number, folder in enumerate(sorted(results.iterdir()), 1):
-        if not (about := pages.about(folder)):
-            continue
-        files = {
-            title: write_page(
-                target / f"{number}-{make.__name__}.qmd", title, about["description"], make(folder)
-            )
-            for title, (needed, make) in pages.PAGES.items()
-            if (folder / needed).exists()
-        }
-        sidebar.append({"section": plain(about["name"]), "contents": list(files.values())})
-        index += f"\n## {plain(about['name'])} {{#set-{number}}}\n\n{raw([about['description']])}\n"
-        index += "".join(f"- [{title}]({file})\n" for title, file in files.items())
-    if not index:
+def index_entry(file: str, article: Article) -> str:
+    return f"\n[{article.question}]({file})\n\n{raw([article.answer])}"
+
+
+def write_sources(results: Path, speed: Path, target: Path) -> None:
+    """A page for each kind of result that each data set has, an overview, and the sidebar."""
+    described = {folder: overview.about(folder) for folder in sorted(results.iterdir())}
+    data_sets = {folder: about for folder, about in described.items() if about}
+    if not data_sets:
         raise click.ClickException(f"{results} holds no data set's results; see docs/codex.md")
-    sidebar.append(
-        write_page(target / "speed.qmd", "Speed", "From the benchmark suite.", pages.speed(speed))
-    )
-    intro = (
-        "How much user history do recommenders need? Every page is computed from stored results."
-    )
-    (target / "index.qmd").write_text(f"---\ntitle: Overview\n---\n\n{intro}\n{index}", "utf-8")
-    (target / "blocks.css").write_text(
-        render("blocks.css", {}) + "\nh2, p { overflow-wrap: anywhere; }\n"
-    )
-    (target / "sidebar.yml").write_text(
-        json.dumps({"website": {"sidebar": {"style": "docked", "contents": sidebar}}})
-    )
-    (target / "_quarto.yml").write_text(
-        (HERE / "_quarto.yml").read_text() + "metadata-files: [sidebar.yml]\n"
-    )
+
+    sidebar: list[Any] = [{"text": "Overview", "href": "index.qmd"}]
+    answers: list[Block] = []
+    index = ""
+    for number, (folder, about) in enumerate(data_sets.items(), 1):
+        answers += [Lead(text, about["name"]) for text in overview.answer(folder)]
+        index += f"\n## {plain(about['name'])} {{#set-{number}}}\n\n{raw([about['description']])}"
+        links = []
+        for name, (needed, make) in overview.PAGES.items():
+            if all((folder / part).exists() for part in needed):
+                file = f"{number}-{make.__name__}.qmd"
+                article = make(folder)
+                write_article(target / file, article, about["description"])
+                links.append({"text": name, "href": file})
+                index += index_entry(file, article)
+        sidebar.append({"section": plain(about["name"]), "contents": links})
+
+    article = model_pages.speed(speed)
+    write_article(target / "speed.qmd", article)
+    sidebar.append({"text": "Speed", "href": "speed.qmd"})
+    index += f"\n## Speed\n{index_entry('speed.qmd', article)}"
+
+    opening = explaining([*answers, f"{overview.tally(list(data_sets))} {SCOPE}"], set())
+    title = "How much user history do recommenders need?"
+    (target / "index.qmd").write_text(f"---\ntitle: {title}\n---\n\n{raw(opening)}{index}", "utf-8")
+    write_settings(sidebar, target)
 
 
-def require_quarto(context, _, only_check):
+def write_settings(sidebar: list[Any], target: Path) -> None:
+    (target / "blocks.css").write_text(stylesheet() + "\nh2, p { overflow-wrap: anywhere; }\n")
+    website = {"sidebar": {"style": "docked", "contents": sidebar}}
+    (target / "sidebar.yml").write_text(json.dumps({"website": website}))
+    settings = (HERE / "_quarto.yml").read_text() + "metadata-files: [sidebar.yml]\n"
+    (target / "_quarto.yml").write_text(settings)
+
+
+def require_quarto(context: click.Context, _: click.Parameter, only_check: bool) -> None:
     if not shutil.which("quarto"):
         raise click.ClickException(NO_QUARTO)
     if only_check:
@@ -97,7 +122,7 @@ def require_quarto(context, _, only_check):
     callback=require_quarto,
     help="Only look for Quarto.",
 )
-def main(results, site, speed):
+def main(results: Path, site: Path, speed: Path) -> None:
     if site.exists() and any(site.iterdir()) and not (site / "site_libs").is_dir():
         raise click.ClickException(f"{site} holds other files; name a new or empty folder")
     with TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ from threading import Thread
 
 import pytest
 
+import lkmnd
 from tests.helpers import CONFIGS
 
 pytestmark = pytest.mark.system
@@ -40,9 +41,10 @@ def test_every_page_is_whole_and_asks_for_nothing_outside(site, width):
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)
     )
     Thread(target=server.serve_forever, daemon=True).start()
-    origin, problems = f"http://127.0.0.1:{server.server_port}/", []
+    origin = f"http://127.0.0.1:{server.server_port}/"
+    problems = []
     files = [*site.glob("site/*.html"), *site.glob("results/*/*/report.html")]
-    assert len(files) == 17
+    assert len(files) == 21
 
     def gate(route):
         if route.request.url.startswith(origin):
@@ -59,16 +61,35 @@ def test_every_page_is_whole_and_asks_for_nothing_outside(site, width):
         page.on("response", lambda response: response.ok or problems.append(response.url))
         for file in files:
             page.goto(origin + file.relative_to(site).as_posix())
-            widths, text = (
-                page.evaluate("[...document.images].map(i => i.naturalWidth)"),
-                page.inner_text("body"),
-            )
+            widths = page.evaluate("[...document.images].map(i => i.naturalWidth)")
+            text = page.inner_text("body")
             assert all(widths) and (widths or file.stem == "index"), file
             assert not re.search(r"Warning|Traceback|\b(nan|NaN|None)\b|&#", text), file
             assert page.evaluate("document.documentElement.scrollWidth") <= width, file
             assert page.evaluate("window.ran") is None, file
+            if file.parent.name == "site":
+                assert page.inner_text("h1.title").endswith("?"), file
+                assert page.locator(".lkmnd-lead").count(), file
+            if file.stem == "speed":
+                assert "myFM" in page.inner_text(".lkmnd-lead")
             if file.stem == "index":
                 assert text.count(HOSTILE) == (3 if width > 1000 else 2)
         browser.close()
         server.shutdown()
     assert not problems
+
+
+def test_the_overview_answers_from_the_stored_results(site):
+    (demo,) = site.glob("results/movielens*")
+    curves = lkmnd.load_results(demo / "replayed").curves
+    curves = curves.query("population == 'all' and metric == 'NDCG@10'")
+    best = curves.model[curves.value.idxmax()]
+    cost = curves.query("model == @best").cost.iloc[0]
+    loss = re.search(rf"{best} loses ([\d.]+)% of its NDCG", (site / "site/index.html").read_text())
+    assert float(loss[1]) == pytest.approx(100 * cost, abs=0.06)
+
+
+def test_the_demo_has_a_finding_on_its_first_screen(cli, tmp_path):
+    output = cli("demo", "-o", tmp_path).stdout
+    assert "Keep everything: more history still helps." in output
+    assert "If you kept only the rows of the last 2 years:" in output
