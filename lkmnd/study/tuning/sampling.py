@@ -1,5 +1,6 @@
 """Proposing settings, with Optuna's TPE sampler as ``lenskit tune`` does."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
@@ -12,6 +13,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import TrialState
 
 from lkmnd.study.tuning.spaces import Range, Settings, Space, Values, n_combinations
@@ -43,10 +45,10 @@ class Sampler:
         self._defaults = defaults
         self._distributions = {name: _distribution(values) for name, values in space.items()}
         self._asked: list[optuna.Trial] = []
-        sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=_FIRST_ROUND - 1, constant_liar=True
-        )
         with _quiet():
+            sampler = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=_FIRST_ROUND - 1, constant_liar=True
+            )
             self._study = optuna.create_study(sampler=sampler, direction="minimize")
         self._is_exhaustive = n_combinations(space) < n_trials
         if self._is_exhaustive:
@@ -119,10 +121,11 @@ def _place(values: Values, value: Any) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Keep Optuna from printing a line for each study and trial."""
+    """Keep Optuna from printing a line for each study and trial, or about its own features."""
     level = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        yield
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            yield
     finally:
         optuna.logging.set_verbosity(level)
