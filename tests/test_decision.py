@@ -213,6 +213,12 @@ def test_a_period_is_lengthened_if_the_traffic_has_collapsed(studied):
     assert found.deletions.rule.item() != "the rows of the last 180 days"
 
 
+def test_a_tuned_verdict_names_its_settings(studied):
+    model = {"name": "bias:damping=500", "grid": {"damping": [5]}}
+    found = study(studied, [model], history="3,all", tune=True, tolerance=0.3, **READING)
+    assert [choice["settings"] for choice in found.decision["choices"]] == ["damping=5"]
+
+
 def test_cutoffs_prints_json(cli, ratings_file):
     printed = json.loads(cli("cutoffs", ratings_file, "--json").stdout)
     assert sum(part["n_ratings"] for part in printed["parts"]) == 3300

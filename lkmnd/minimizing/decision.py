@@ -17,7 +17,7 @@ from lkmnd.minimizing.deletions import COUNTS, KEYS, stored_options
 from lkmnd.minimizing.evidence import choose_series, objection, refusal
 from lkmnd.minimizing.outline import Outline
 from lkmnd.minimizing.rules import Rule
-from lkmnd.results.tables import Measurements
+from lkmnd.results.tables import Measurements, series_label
 from lkmnd.splitting.cutoffs import parse_moment
 from lkmnd.support.settings import Settings
 
@@ -45,7 +45,7 @@ def decide(found: Measurements, panels: Sequence[Panel], verdicts: pd.DataFrame)
             refused.append(series | {"reason": reason})
         else:
             length = lengths[series["task"], series["policy"], verdict["sufficient_history"]]
-            choices.append(series | _choice(panel, verdict, length))
+            choices.append(series | _choice(panel, verdict, length) | _tuned(found, panel, length))
 
     tested_from = found.summary["test_start"].min()
     tested_until = found.summary["test_end"].max()
@@ -84,6 +84,17 @@ def _choice(panel: Panel, verdict: dict[str, Any], length: dict[str, Any]) -> di
         "tested_from": format_date(panel.periods["test_start"].min().value),
         "tested_until": format_date(panel.periods["test_end"].max().value - 1),
     } | {name: length[name] for name in COUNTS}
+
+
+def _tuned(found: Measurements, panel: Panel, length: dict[str, Any]) -> dict[str, str]:
+    """The settings that were chosen for a length, if the model was tuned."""
+    for model in found.study["study"]["models"]:
+        if series_label(model["model"], model["variant"]) != panel.label:
+            continue
+        for chosen in model.get("tuning", {}).get("lengths", []):
+            if (chosen["policy"], chosen["history"]) == (length["policy"], length["history"]):
+                return {"settings": chosen["settings"]}
+    return {}
 
 
 class Series(Settings, extra="ignore"):
