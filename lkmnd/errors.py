@@ -11,19 +11,51 @@ if TYPE_CHECKING:
 
 
 class LkmndError(Exception):
-    """Base of every error that lkmnd raises on purpose."""
+    """
+    Base of every error that lkmnd raises on purpose.
+
+    Example:
+        >>> try:
+        ...     lkmnd.history_curve("ratings.csv")
+        ... except lkmnd.LkmndError as error:
+        ...     sys.exit(str(error))
+    """
 
 
 class InputError(LkmndError, ValueError):
-    """The data, a setting or an output folder cannot be used."""
+    """
+    The data, a setting or an output folder cannot be used.
+
+    Example:
+        >>> try:
+        ...     lkmnd.read_log("ratings.csv")
+        ... except lkmnd.InputError as error:
+        ...     print("Cannot read it:", error)
+    """
 
 
 class RefusalError(InputError):
-    """The evidence does not justify deleting anything from this data."""
+    """
+    The evidence does not justify deleting anything from this data.
+
+    Example:
+        >>> try:
+        ...     lkmnd.minimize_log("ratings.csv", "kept.csv", decision="decision.json")
+        ... except lkmnd.RefusalError as error:
+        ...     print("Everything is kept:", error)
+    """
 
 
 class ModelError(LkmndError, RuntimeError):
-    """A model failed to train or to score."""
+    """
+    A model failed to train or to score.
+
+    Example:
+        >>> try:
+        ...     model.train(dataset)
+        ... except lkmnd.ModelError as error:
+        ...     print("Training failed:", error)
+    """
 
 
 class IncompleteStudyError(ModelError):

@@ -65,7 +65,13 @@ SHAPES = {
 
 @dataclass(frozen=True)
 class Generated:
-    """A generated log and the parameters planted in it. Those of id ``n`` are in row ``n``."""
+    """
+    A generated log and the parameters planted in it. Those of id ``n`` are in row ``n``.
+
+    Example:
+        >>> generated = lkmnd.generate_log(50_000)
+        >>> noise = generated.log.ratings - generated.expected
+    """
 
     log: Log
     expected: NDArray[np.float32]

@@ -22,14 +22,25 @@ from lkmnd.evaluation.visits import Visits, find_visits
 from lkmnd.kernels import Codes, Longs
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.splitting.folds import Fold
-from lkmnd.splitting.histories import Histories
+from lkmnd.splitting.histories import HistoryRanges
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyContext:
+    """What the open settings of a task's protocol are chosen from."""
+
+    settings: ProtocolSettings
+    index: LogIndex
+    folds: Sequence[Fold]
+    is_replayed: bool
+    """Whether the defaults are those of a replay: fresh queries, and live candidates."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
     """What a test lets each query know of its user."""
 
-    cut: Callable[[Histories], Histories]
+    cut: Callable[[HistoryRanges], HistoryRanges]
     """From everything before each query to what is kept of it."""
     is_training_data: bool
     """Whether that is, for every query, just its user's training rows."""
@@ -63,15 +74,7 @@ class Evaluator(ABC):
         self.past = slice(0, self.log.position(fold.test_start))
 
     @classmethod
-    def complete(
-        cls,
-        protocol: Protocol,
-        settings: ProtocolSettings,
-        index: LogIndex,
-        folds: Sequence[Fold],
-        *,
-        is_replayed: bool,
-    ) -> Protocol:
+    def complete(cls, protocol: Protocol, context: StudyContext) -> Protocol:
         """The protocol with this task's own settings filled in, and put into words."""
         return protocol
 
@@ -102,10 +105,10 @@ class Evaluator(ABC):
         return self._target_lists(**fields, timestamp=log.times[rows].view("datetime64[ns]"))
 
     @cached_property
-    def _histories(self) -> Histories:
+    def _histories(self) -> HistoryRanges:
         """Everything before each query. Its ``rows`` run on to the end of the test period."""
         rows = self.index.rows_of(self._tested_users, self.log.position(self.fold.test_end))
-        return Histories.whole(self.log, rows, self.visits.users, self.visits.times)
+        return HistoryRanges.whole(self.log, rows, self.visits.users, self.visits.times)
 
     @cached_property
     def _tested_users(self) -> Codes:

@@ -1,6 +1,5 @@
 """Measuring top-N recommendation."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,10 +9,10 @@ from numpy.typing import NDArray
 
 from lkmnd.evaluation.adapters.base import ModelAdapter, Ranker, RankingRequest
 from lkmnd.evaluation.candidates import Candidates, find_candidates
-from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile
+from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile, StudyContext
 from lkmnd.evaluation.index import LogIndex
 from lkmnd.evaluation.metrics import Values
-from lkmnd.evaluation.protocol import Protocol, ProtocolSettings
+from lkmnd.evaluation.protocol import Protocol
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.ranks import ItemRanges, RankingInputs, Ranks, rank_queries
 from lkmnd.evaluation.relevance import ranking_protocol, relevant_visits
@@ -23,7 +22,6 @@ from lkmnd.kernels import Codes, frozen
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.threads import run_parts, single_blas, use_threads
 from lkmnd.splitting.folds import Fold
-from lkmnd.splitting.histories import Histories
 
 
 class RankingEvaluator(Evaluator):
@@ -32,16 +30,8 @@ class RankingEvaluator(Evaluator):
     no_targets = "has no relevant item; say what counts as a hit with --relevant, such as all"
 
     @classmethod
-    def complete(
-        cls,
-        protocol: Protocol,
-        settings: ProtocolSettings,
-        index: LogIndex,
-        folds: Sequence[Fold],
-        *,
-        is_replayed: bool,
-    ) -> Protocol:
-        protocol = ranking_protocol(protocol, settings, index, folds, is_replayed=is_replayed)
+    def complete(cls, protocol: Protocol, context: StudyContext) -> Protocol:
+        protocol = ranking_protocol(protocol, context)
         return replace(protocol, standard_metrics=RankingMetrics(protocol).standard)
 
     @classmethod
@@ -118,7 +108,7 @@ class RankingEvaluator(Evaluator):
 
     def _hidden(self, profile: Profile) -> ItemRanges:
         """The items that each query's list leaves out."""
-        histories: Histories = self._histories
+        histories = self._histories
         if self.protocol.exclude_seen == "none":
             return self._rated._replace(ends=self._rated.starts)
         if self.protocol.exclude_seen == "kept":

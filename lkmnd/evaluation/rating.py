@@ -1,6 +1,5 @@
 """Measuring rating prediction."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,16 +9,14 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.data.window import without_availability
 from lkmnd.evaluation.adapters.base import ModelAdapter
-from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile
-from lkmnd.evaluation.index import LogIndex
+from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile, StudyContext
 from lkmnd.evaluation.metrics import Values
-from lkmnd.evaluation.protocol import Protocol, ProtocolSettings
+from lkmnd.evaluation.protocol import Protocol
 from lkmnd.evaluation.tasks import RATING
 from lkmnd.kernels import Codes, Floats
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.models.training.biases import damped_biases
 from lkmnd.models.training.scale import mean_and_spread
-from lkmnd.splitting.folds import Fold
 
 FALLBACK_DAMPING = 5.0
 
@@ -28,15 +25,7 @@ class RatingEvaluator(Evaluator):
     """Every test rating is predicted: by the model, or else by the fallback."""
 
     @classmethod
-    def complete(
-        cls,
-        protocol: Protocol,
-        settings: ProtocolSettings,
-        index: LogIndex,
-        folds: Sequence[Fold],
-        *,
-        is_replayed: bool,
-    ) -> Protocol:
+    def complete(cls, protocol: Protocol, context: StudyContext) -> Protocol:
         protocol = replace(protocol, standard_metrics=RATING.error_metrics)
         if not protocol.is_fresh:
             return protocol

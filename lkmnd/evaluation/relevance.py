@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from lkmnd.errors import InputError
+from lkmnd.evaluation.evaluator import StudyContext
 from lkmnd.evaluation.index import LogIndex
-from lkmnd.evaluation.protocol import ABOVE_MEAN, Protocol, ProtocolSettings, default_rule
+from lkmnd.evaluation.protocol import ABOVE_MEAN, Protocol, default_rule
 from lkmnd.evaluation.visits import Visits, find_visits
 from lkmnd.splitting.folds import Fold
 from lkmnd.splitting.lengths import Length
@@ -29,27 +30,21 @@ def relevant_visits(index: LogIndex, fold: Fold, protocol: Protocol) -> Visits:
     return visits
 
 
-def ranking_protocol(
-    protocol: Protocol,
-    settings: ProtocolSettings,
-    index: LogIndex,
-    folds: Sequence[Fold],
-    *,
-    is_replayed: bool,
-) -> Protocol:
+def ranking_protocol(protocol: Protocol, context: StudyContext) -> Protocol:
     """The protocol of a top-N study, with what the settings leave open chosen from the log."""
-    has_ratings = index.log.ratings is not None
+    settings = context.settings
+    has_ratings = context.index.log.ratings is not None
     for option, rule in (("relevant", settings.relevant), ("positives", settings.positives)):
         if rule == ABOVE_MEAN and not has_ratings:
             raise InputError(f"--{option} {ABOVE_MEAN} needs ratings, but the data has none")
     protocol = replace(
         protocol,
-        candidates=settings.candidates or ("live" if is_replayed else "all"),
+        candidates=settings.candidates or ("live" if context.is_replayed else "all"),
         relevant=settings.relevant or default_rule(has_ratings=has_ratings),
         exclude_seen="none",
         list_length=settings.list_length,
     )
-    repeat_share = _repeat_share(index, folds, protocol)
+    repeat_share = _repeat_share(context.index, context.folds, protocol)
     if settings.exclude_seen != "auto":
         protocol = replace(protocol, exclude_seen=settings.exclude_seen)
     elif repeat_share < COMMON_REPEATS:

@@ -30,7 +30,13 @@ type PathName = str | os.PathLike[str]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Minimized:
-    """What :func:`minimize_log` keeps of a log. Printing it gives the figures in a sentence."""
+    """
+    What :func:`minimize_log` keeps of a log. Printing it gives the figures in a sentence.
+
+    Example:
+        >>> kept = lkmnd.minimize_log("ratings.csv", keep="2y")
+        >>> print(kept.rows_kept, kept.users_left_out, kept.warnings)
+    """
 
     rule: str
     rows_kept: int

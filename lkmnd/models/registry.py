@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Literal
 
-type Task = Literal["rating", "topn"]
+type TaskName = Literal["rating", "topn"]
 
-BOTH: tuple[Task, ...] = ("rating", "topn")
-RANKING: tuple[Task, ...] = ("topn",)
+BOTH: tuple[TaskName, ...] = ("rating", "topn")
+RANKING: tuple[TaskName, ...] = ("topn",)
 
 _FLEXMF = "lenskit.flexmf:FlexMFImplicitScorer"
 
@@ -20,7 +20,7 @@ class Entry:
     path: str
     """Its class, as ``module:name``."""
     about: str
-    tasks: tuple[Task, ...] = BOTH
+    tasks: tuple[TaskName, ...] = BOTH
     """What it can be measured on. The first is its own task."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Where its configuration differs from the class's default."""

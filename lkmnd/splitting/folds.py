@@ -17,7 +17,15 @@ MAX_SEGMENTS = 1000
 
 @dataclass(frozen=True)
 class Fold:
-    """Tests the rows in ``[test_start, test_end)``. Times are nanoseconds since 1970 UTC."""
+    """
+    Tests the rows in ``[test_start, test_end)``. Times are nanoseconds since 1970 UTC.
+
+    Example:
+        A splitter that tests the newer half of the rows::
+
+            def halves(times, segments, folds):
+                return [lkmnd.Fold(times[len(times) // 2], times[-1] + 1)]
+    """
 
     test_start: int
     test_end: int

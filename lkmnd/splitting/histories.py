@@ -12,7 +12,7 @@ from lkmnd.splitting.lengths import BEGINNING, Length
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Histories:
+class HistoryRanges:
     """Query ``n`` knows the log's rows ``rows[starts[n] : ends[n]]``, all before its time."""
 
     log: Log

@@ -12,7 +12,7 @@ import numpy as np
 
 from lkmnd.data.log import Rows
 from lkmnd.errors import InputError
-from lkmnd.splitting.histories import Histories, RollingWindow
+from lkmnd.splitting.histories import HistoryRanges, RollingWindow
 from lkmnd.splitting.past import Past
 from lkmnd.splitting.retention import Retention
 
@@ -50,7 +50,7 @@ class Policy(ABC):
         """How many rows :meth:`keep` returns."""
         return len(past.log.times[self.keep(past, first)])
 
-    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+    def cut(self, histories: HistoryRanges, past: Past, window: RollingWindow) -> HistoryRanges:
         """What is left of each query's history: by default the kept rows, and all since."""
         is_kept = np.zeros(len(past.log), np.bool_)
         is_kept[self.keep(past, window.first)] = True
@@ -71,7 +71,7 @@ class Recent(Policy):
     def keep(self, past: Past, first: int) -> Rows:
         return slice(first, past.size)
 
-    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+    def cut(self, histories: HistoryRanges, past: Past, window: RollingWindow) -> HistoryRanges:
         window_starts = window.starts_at(histories.query_times)
         return histories.starting_at(histories.offsets_at(window_starts))
 
@@ -92,7 +92,7 @@ class Random(Policy):
     def count(self, past: Past, first: int) -> int:
         return past.size - first
 
-    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+    def cut(self, histories: HistoryRanges, past: Past, window: RollingWindow) -> HistoryRanges:
         """Rows since the cutoff are kept at the same rate."""
         share = self.count(past, window.first) / past.size
         is_kept = np.zeros(max(int(histories.rows.max()) + 1, past.size), np.bool_)
@@ -115,7 +115,7 @@ class PerUser(Policy):
     def keep(self, past: Past, first: int) -> Rows:
         return past.latest_rows(past.quota(first))
 
-    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+    def cut(self, histories: HistoryRanges, past: Past, window: RollingWindow) -> HistoryRanges:
         return histories.starting_at(histories.ends - past.quota(window.first))
 
     def retention(self, past: Past, start: int, studied: Sequence[StudiedWindow]) -> Retention:
@@ -133,7 +133,7 @@ class ActiveUsers(Policy):
     def keep(self, past: Past, first: int) -> Rows:
         return past.rows_of_active_users(first)
 
-    def cut(self, histories: Histories, past: Past, window: RollingWindow) -> Histories:
+    def cut(self, histories: HistoryRanges, past: Past, window: RollingWindow) -> HistoryRanges:
         """From the cutoff on, whoever is silent for a whole window loses all that came before."""
         times = past.log.times[histories.rows]
 

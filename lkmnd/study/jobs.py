@@ -15,7 +15,7 @@ EVERYTHING = Length.parse("all")
 
 
 @dataclass(frozen=True)
-class Selection:
+class KeptRows:
     """Some of the rows before a fold."""
 
     fold: Fold
@@ -25,19 +25,19 @@ class Selection:
     """The number of rows that are kept at the cutoff."""
 
     @classmethod
-    def of(cls, past: Past, fold: Fold, policy: Policy, length: Length) -> "Selection":
+    def of(cls, past: Past, fold: Fold, policy: Policy, length: Length) -> "KeptRows":
         """What a policy keeps at some length."""
         start = length.start(fold)
         window = RollingWindow(length, start, fold.test_start, past.log.position(start))
         size = policy.count(past, window.first) if window.first else past.size
         return cls(fold, policy.applied, window, size)
 
-    def at_cutoff(self, past: Past) -> "Selection":
+    def at_cutoff(self, past: Past) -> "KeptRows":
         """The same rows, under one name whichever policy keeps them all."""
         if self.size < past.size:
             return self
         window = RollingWindow(self.window.length, self.window.start, self.fold.test_start, 0)
-        return Selection(self.fold, RECENT, window, self.size)
+        return KeptRows(self.fold, RECENT, window, self.size)
 
     def cuts_nothing(self, past: Past) -> bool:
         """Whether the window holds the log's first row even at the end of the test period."""
@@ -51,7 +51,7 @@ class Test:
 
     key: str
     """Under which its result is stored."""
-    profile: Selection
+    profile: KeptRows
     """What the queries know of their users."""
 
 
@@ -60,7 +60,7 @@ class Job:
     """One training. Cells that would train one model on the same rows share it."""
 
     model: int
-    training: Selection
+    training: KeptRows
     repeat: int
     tests: tuple[Test, ...]
 

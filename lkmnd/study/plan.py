@@ -27,7 +27,7 @@ from lkmnd.study.identity import (
     mark_identity,
     protocol_identity,
 )
-from lkmnd.study.jobs import EVERYTHING, Job, Selection, Test
+from lkmnd.study.jobs import EVERYTHING, Job, KeptRows, Test
 from lkmnd.study.protocols import choose_protocol, deciding_metric
 from lkmnd.study.spec import Study
 from lkmnd.study.study_models import StudyModel, default_task, study_models
@@ -47,7 +47,7 @@ class Cell:
     fold: int
     history: Length
     repeat: int
-    kept: Selection
+    kept: KeptRows
     """What the policy keeps."""
     job: Job
     """Its training, and its one test."""
@@ -61,15 +61,15 @@ class Cell:
 class Rows:
     """The rows of one policy, fold and length."""
 
-    kept: Selection
-    training: Selection
-    frozen_profile: Selection
-    fresh_profile: Selection
+    kept: KeptRows
+    training: KeptRows
+    frozen_profile: KeptRows
+    fresh_profile: KeptRows
 
     @classmethod
     def of(cls, past: Past, fold: Fold, policy: Policy, length: Length) -> "Rows":
-        kept = Selection.of(past, fold, policy, length)
-        everything = Selection.of(past, fold, RECENT, EVERYTHING)
+        kept = KeptRows.of(past, fold, policy, length)
+        everything = KeptRows.of(past, fold, RECENT, EVERYTHING)
         training = kept if policy.cuts_training else everything
         profile = kept if policy.cuts_profile else everything
         return cls(
@@ -258,7 +258,7 @@ class Plan:
                     chosen[policy, number, length] = found[policy, number, length]
         return chosen
 
-    def _training_key(self, model: StudyModel, training: Selection, repeat: int) -> str:
+    def _training_key(self, model: StudyModel, training: KeptRows, repeat: int) -> str:
         fold = training.fold
         tags = self.log.tags
         older_tags = 0 if tags is None else np.count_nonzero(tags.times < training.window.start)

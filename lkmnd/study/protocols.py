@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from lkmnd.errors import InputError
+from lkmnd.evaluation.evaluator import StudyContext
 from lkmnd.evaluation.index import LogIndex
 from lkmnd.evaluation.protocol import Protocol
 from lkmnd.evaluation.tasks import TASKS, TOP_N, Task
@@ -19,7 +20,8 @@ def choose_protocol(task: Task, study: Study, index: LogIndex, design: Design) -
         seed=study.seed,
         metrics=tuple(name for name in _named_metrics(study) if _measures(task, name)),
     )
-    return task.evaluator.complete(protocol, study, index, design.folds, is_replayed=is_replayed)
+    context = StudyContext(settings=study, index=index, folds=design.folds, is_replayed=is_replayed)
+    return task.evaluator.complete(protocol, context)
 
 
 def deciding_metric(study: Study, protocols: Mapping[str, Protocol]) -> str | None:

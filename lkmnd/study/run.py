@@ -10,7 +10,7 @@ from lenskit.logging import get_logger
 from lkmnd.kernels.threads import thread_count
 from lkmnd.results.cells import CellResult, CellStore
 from lkmnd.study.executors import EXECUTORS
-from lkmnd.study.executors.base import Executor, Job, RunContext, Worker
+from lkmnd.study.executors.base import Executor, JobLike, RunContext, WorkerLike
 from lkmnd.study.executors.hosting import limited_to
 from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.study.progress import Progress
@@ -19,8 +19,8 @@ _log = get_logger(__name__)
 
 
 def run_jobs(
-    worker: Worker,
-    jobs: Sequence[Job],
+    worker: WorkerLike,
+    jobs: Sequence[JobLike],
     store: CellStore,
     progress: Progress,
     *,
@@ -70,7 +70,7 @@ class _Scheduler:
         self.results: dict[str, CellResult] = {}
         self.failures: dict[int, Failure] = {}
 
-    def reuse(self, job: Job, *, with_outputs: bool) -> bool:
+    def reuse(self, job: JobLike, *, with_outputs: bool) -> bool:
         """Take a job's results from the store, if it has all of them."""
         stored = {}
         for key in job.keys:
@@ -81,10 +81,10 @@ class _Scheduler:
         self.results |= stored
         return True
 
-    def run_on(self, executor: Executor) -> list[Job]:
+    def run_on(self, executor: Executor) -> list[JobLike]:
         """Run an executor's jobs, and return those that it leaves to the next one."""
         waiting = deque(executor.jobs)
-        running: dict[Future[Outcome], Job] = {}
+        running: dict[Future[Outcome], JobLike] = {}
         left_over = []
         while waiting or running:
             while waiting and (not running or len(running) < executor.capacity()):
@@ -106,7 +106,7 @@ class _Scheduler:
                     self._record(job, outcome)
         return left_over
 
-    def _record(self, job: Job, outcome: Outcome) -> None:
+    def _record(self, job: JobLike, outcome: Outcome) -> None:
         if isinstance(outcome, Failure):
             _log.info("job failed", job=job.describe(), cause=outcome.summary)
             self.failures.setdefault(job.model, outcome)

@@ -20,10 +20,10 @@ from lkmnd.evaluation.visits import Visits
 from lkmnd.models.scoring.base import ArrayScorer
 from lkmnd.results.cells import CellResult
 from lkmnd.splitting.folds import Fold
-from lkmnd.splitting.histories import Histories
+from lkmnd.splitting.histories import HistoryRanges
 from lkmnd.splitting.past import Past
 from lkmnd.splitting.policies import RECENT
-from lkmnd.study.jobs import EVERYTHING, Job, Selection, Test
+from lkmnd.study.jobs import EVERYTHING, Job, KeptRows, Test
 from lkmnd.study.meter import Meter
 from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.study.plan import Plan
@@ -49,7 +49,7 @@ class Worker:
     def __post_init__(self) -> None:
         self._evaluators: dict[tuple[str, Fold], Evaluator] = {}
         self._pasts: dict[tuple[Fold, int], Past] = {}
-        self._latest_window: tuple[Selection, int, Window] | None = None
+        self._latest_window: tuple[KeptRows, int, Window] | None = None
         self._warm: set[int] = set()
 
     @classmethod
@@ -96,7 +96,7 @@ class Worker:
         head = replace(head, times=np.arange(len(head)))  # so that it can be cut anywhere
         small = replace(self, index=LogIndex(head), visits={}, save_outputs=False)
         fold = Fold(len(head) // 2, len(head))
-        rows = Selection.of(small._past(fold, repeat=0), fold, RECENT, EVERYTHING)
+        rows = KeptRows.of(small._past(fold, repeat=0), fold, RECENT, EVERYTHING)
         for number in numbers:
             has_queries = len(small.evaluator(self.models[number].task, fold).visits) > 0
             tests = (Test("", rows),) if has_queries else ()
@@ -168,7 +168,7 @@ class Worker:
         rows = test.profile
         past = self._past(rows.fold, job.repeat)
 
-        def cut(histories: Histories) -> Histories:
+        def cut(histories: HistoryRanges) -> HistoryRanges:
             return rows.policy.cut(histories, past, rows.window)
 
         same_rows = (rows.policy.name, rows.size) == (job.training.policy.name, job.training.size)
@@ -183,7 +183,7 @@ class Worker:
             self._pasts = {(fold, repeat): Past(self.index.log, fold.test_start, self.seed, repeat)}
         return self._pasts[fold, repeat]
 
-    def _window(self, rows: Selection, repeat: int) -> Window:
+    def _window(self, rows: KeptRows, repeat: int) -> Window:
         if self._latest_window is None or self._latest_window[:2] != (rows, repeat):
             window = self._cut_from_latest(rows)
             self._latest_window = None  # its memory is free before the next is made
@@ -192,7 +192,7 @@ class Worker:
             self._latest_window = (rows, repeat, window)
         return self._latest_window[2]
 
-    def _cut_from_latest(self, rows: Selection) -> Window | None:
+    def _cut_from_latest(self, rows: KeptRows) -> Window | None:
         """A window that is the newer part of the latest one."""
         if self._latest_window is None or self.index.log.tags is not None:
             return None
@@ -202,7 +202,7 @@ class Worker:
             return window.since(int(self.index.log.times[rows.window.first]))
         return None
 
-    def _new_window(self, rows: Selection, repeat: int) -> Window:
+    def _new_window(self, rows: KeptRows, repeat: int) -> Window:
         return training_window(
             self.index.log,
             rows.policy.keep(self._past(rows.fold, repeat), rows.window.first),
@@ -212,7 +212,7 @@ class Worker:
         )
 
 
-def training_rng(seed: int, rows: Selection, repeat: int) -> np.random.Generator:
+def training_rng(seed: int, rows: KeptRows, repeat: int) -> np.random.Generator:
     """A training's random numbers. Models share them, so one gives the same under any name."""
     keys = (rows.fold.test_start % 2**64, crc32(rows.policy.name.encode()), rows.size, repeat)
     return np.random.default_rng(derive_seed(*keys, base=seed))

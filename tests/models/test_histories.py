@@ -16,7 +16,7 @@ from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Pairs
 from lkmnd.data.window import Window
 from lkmnd.kernels.threads import use_threads
-from lkmnd.models.scoring.histories import Events
+from lkmnd.models.scoring.histories import HistoryEvents
 from tests.helpers import described
 
 MODELS = {
@@ -256,7 +256,9 @@ def test_memory_does_not_grow_with_queries_times_history(monkeypatch):
 def test_merged_histories_equal_their_pandas_twin():
     vocabulary = trained("bmf").items
     queries = queries_of(slice(None))
-    found = Events.of_window(queries.events, vocabulary).histories(queries.starts, queries.ends)
+    found = HistoryEvents.of_window(queries.events, vocabulary).histories(
+        queries.starts, queries.ends
+    )
     rows = queries.history
     rows = rows.assign(item=vocabulary.numbers(rows.item_id.to_numpy(), missing="negative"))
     assert (rows.item < 0).any()

@@ -6,7 +6,14 @@ from lkmnd.models.training.attributes import Names
 
 
 class BayesianFMConfig(BaseModel, extra="forbid", allow_inf_nan=False):
-    """Settings of :class:`~lkmnd.BayesianFMScorer`. It has no rate or penalty to tune."""
+    """
+    Settings of :class:`~lkmnd.BayesianFMScorer`. It has no rate or penalty to tune.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.BayesianFMScorer(lkmnd.BayesianFMConfig(embedding_size=20))
+    """
 
     embedding_size: int = Field(10, ge=0, le=512)
     """The number of latent factors. With 0, only biases are learned."""

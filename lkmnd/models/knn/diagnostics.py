@@ -24,7 +24,13 @@ _TEST_SHARE = 0.2
 
 
 class KNNDiagnostics(NamedTuple):
-    """What :func:`diagnose_knn` found."""
+    """
+    What :func:`diagnose_knn` found.
+
+    Example:
+        >>> found = lkmnd.diagnose_knn("ratings.csv")
+        >>> found.structure.sort_values("hubness")
+    """
 
     structure: pd.DataFrame
     """``similarity``, ``hubness``, ``concentration``, ``train_time``."""

@@ -89,12 +89,6 @@ def products_with(
     return lambda user_rows: restore(user_rows[:, used] @ columns)[:, :n_items]
 
 
-def product_grid(users: Floats, items: Floats, restore: Callable[[Floats], Floats]) -> Block:
-    """The dot products of each user's row with every item's."""
-    score_all = products_with(items, restore)
-    return lambda first, last: score_all(users[first:last])
-
-
 @inline
 def dot(left: Floats, left_at: int, right: Floats, right_at: int, width: int) -> np.float32:
     """The dot product of two padded rows, given their offsets."""

@@ -96,7 +96,7 @@ class Histories:
         return digests
 
 
-class Events(NamedTuple):
+class HistoryEvents(NamedTuple):
     """Events that histories are cut from, oldest first within each history."""
 
     item_codes: Codes
@@ -110,7 +110,7 @@ class Events(NamedTuple):
     weights: Floats | None
 
     @classmethod
-    def of_window(cls, window: Window, vocabulary: Vocabulary) -> "Events":
+    def of_window(cls, window: Window, vocabulary: Vocabulary) -> "HistoryEvents":
         """The events of a batch of queries, for a model that knows the items of ``vocabulary``."""
         return cls(
             item_codes=frozen(window.item_codes, np.int32),
@@ -162,7 +162,7 @@ def listed_history(listed: ItemList, vocabulary: Vocabulary) -> Histories:
         numbers = np.where(np.isfinite(ratings), numbers, UNKNOWN)
     times = None if listed.field("timestamp") is None else listed_times(listed)
     order = np.arange(len(listed)) if times is None else np.argsort(times, kind="stable")
-    events = Events(
+    events = HistoryEvents(
         item_codes=frozen(order, np.int32),
         numbers=frozen(numbers, np.int32),
         n_items=len(vocabulary),

@@ -17,7 +17,7 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import concatenate_ranges, group_rows
 from lkmnd.kernels.threads import run_ranges, use_threads, weighted_cuts
 from lkmnd.models.scoring.base import ArrayScorer, Block
-from lkmnd.models.scoring.histories import Digests, Events, Histories, listed_history
+from lkmnd.models.scoring.histories import Digests, Histories, HistoryEvents, listed_history
 from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in
 from lkmnd.models.training.repeats import Weighting
 
@@ -142,7 +142,9 @@ class HistoryScorer(ArrayScorer):
 
     def _history_reader(self, queries: Queries) -> "HistoryReader":
         self._require_training()
-        events = None if queries.events is None else Events.of_window(queries.events, self.items)
+        events = (
+            None if queries.events is None else HistoryEvents.of_window(queries.events, self.items)
+        )
         return HistoryReader(
             queries=queries,
             users=numbers_in(self.users, queries.user_ids),
@@ -182,7 +184,7 @@ class HistoryReader:
     queries: Queries
     users: Codes
     """The model's number for each query's user."""
-    events: Events | None
+    events: HistoryEvents | None
     differs: Callable[[Codes, Histories], NDArray[np.bool_]]
 
     def changed(self, first: int, last: int) -> Iterator[tuple[Longs, Histories]]:

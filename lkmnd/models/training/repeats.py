@@ -11,14 +11,14 @@ from lkmnd.kernels import Codes, Floats, frozen
 NoneAsText = BeforeValidator(lambda value: "none" if value is None else value)
 """For a setting with the choice ``none``, which the command line reads as ``None``."""
 
-type Rule = Literal["auto", "raw", "damped", "none"]
+type RepeatRule = Literal["auto", "raw", "damped", "none"]
 """
 How often an item counts that a user had ``n`` times, with a mean weight ``w`` of typically 1.
 
 ``raw`` is ``n * w``, ``damped`` is ``log2(1 + n * w)``, and ``none`` is once. ``auto`` is
 ``n * log2(1 + w)``: every repeat counts, but one huge order does not drown the rest.
 """
-Repeats = Annotated[Rule, NoneAsText]
+Repeats = Annotated[RepeatRule, NoneAsText]
 """The setting that chooses a rule."""
 
 
@@ -35,12 +35,12 @@ class Counted(Protocol):
 class Weighting(NamedTuple):
     """Gives each row a strength, which is 1 for a single event of typical weight."""
 
-    rule: Rule = "none"
+    rule: RepeatRule = "none"
     unit: float | None = None
     """The typical weight of a training event, if they had weights."""
 
     @classmethod
-    def of(cls, matrix: Matrix, rule: Rule) -> "Weighting":
+    def of(cls, matrix: Matrix, rule: RepeatRule) -> "Weighting":
         """The weighting for a training matrix, whose unit of weight then makes no difference."""
         if matrix.weights is None or rule == "none":
             return cls(rule)

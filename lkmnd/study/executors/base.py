@@ -10,8 +10,8 @@ from lkmnd.results.cells import CellStore
 from lkmnd.study.outcomes import Outcome
 
 
-class Job(Protocol):
-    """One training, and the tests that it serves."""
+class JobLike(Protocol):
+    """What an executor needs of a job: one training, and the tests that it serves."""
 
     @property
     def model(self) -> int:
@@ -29,8 +29,8 @@ class Job(Protocol):
         """Which training this is, in words for a message."""
 
 
-class Worker(Protocol):
-    """Holds the data and the models, and runs jobs."""
+class WorkerLike(Protocol):
+    """What an executor needs of a worker, which holds the data and the models, and runs jobs."""
 
     @property
     def save_outputs(self) -> bool:
@@ -42,7 +42,7 @@ class Worker(Protocol):
     def warm_up(self, models: set[int]) -> None:
         """Load the models' kernels, so that no job's time includes compiling them."""
 
-    def for_models(self, models: set[int]) -> "Worker":
+    def for_models(self, models: set[int]) -> "WorkerLike":
         """A worker for some of the models, to be sent to another process."""
 
     def can_send(self, model: int) -> bool:
@@ -56,7 +56,7 @@ class Worker(Protocol):
 class RunContext:
     """What the executors of one run share."""
 
-    worker: Worker
+    worker: WorkerLike
     store: CellStore
     cores: int
     """The cores of this machine to use."""
@@ -78,14 +78,14 @@ class Executor(ABC):
         jobs: The jobs on offer. A subclass may reorder ``self.jobs``.
     """
 
-    def __init__(self, context: RunContext, jobs: list[Job]) -> None:
+    def __init__(self, context: RunContext, jobs: list[JobLike]) -> None:
         self.context = context
         self.worker = context.worker
         self.jobs = jobs
         self.cleanup = ExitStack()
         """What to undo when the run ends, or is interrupted."""
 
-    def accepts(self, job: Job) -> bool:
+    def accepts(self, job: JobLike) -> bool:
         """Whether to run a job, instead of leaving it to the next executor."""
         return True
 
@@ -94,10 +94,10 @@ class Executor(ABC):
         return 1
 
     @abstractmethod
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: JobLike) -> Future[Outcome]:
         """Start a job."""
 
-    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome | None:
+    def outcome(self, job: JobLike, future: Future[Outcome]) -> Outcome | None:
         """What came of a job that has ended; ``None`` has the next executor try it again."""
         return future.result()
 

@@ -14,7 +14,7 @@ from unittest.mock import patch
 from uuid import uuid4
 
 from lkmnd.errors import InputError
-from lkmnd.study.executors.base import Executor, Job, RunContext
+from lkmnd.study.executors.base import Executor, JobLike, RunContext
 from lkmnd.study.executors.hosting import host, run_hosted
 from lkmnd.study.executors.ray_internals import loopback_only, without_uv_upload
 from lkmnd.study.identity import installed_code
@@ -28,7 +28,7 @@ _hosted_run = ""
 class RayCluster(Executor):
     """One core for each job, the largest first. Results come back through Ray."""
 
-    def __init__(self, context: RunContext, jobs: list[Job]) -> None:
+    def __init__(self, context: RunContext, jobs: list[JobLike]) -> None:
         super().__init__(context, jobs)
         if context.ray:
             self.jobs = sorted(jobs, key=lambda job: -job.cost)
@@ -36,14 +36,14 @@ class RayCluster(Executor):
         self._running: dict[Future[Outcome], Any] = {}
         self._run_id = uuid4().hex
 
-    def accepts(self, job: Job) -> bool:
+    def accepts(self, job: JobLike) -> bool:
         return bool(self.context.ray)
 
     def capacity(self) -> int:
         # One job more than there are cores lets a cluster that scales itself see the demand.
         return self.context.limit or int(self._ray.cluster_resources().get("CPU", 0)) + 1
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: JobLike) -> Future[Outcome]:
         if self._ray is None:
             self._start()
         # Inside a list, the reference to the worker is not resolved for each task.
@@ -52,7 +52,7 @@ class RayCluster(Executor):
         self._running[future] = reference
         return future
 
-    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
+    def outcome(self, job: JobLike, future: Future[Outcome]) -> Outcome:
         del self._running[future]
         try:
             return future.result()
@@ -76,7 +76,7 @@ class RayCluster(Executor):
             self._ray.cancel(reference, force=True)
 
 
-def _run_task(job: Job, sent_worker: list[Any], run_id: str, code: str) -> Outcome:
+def _run_task(job: JobLike, sent_worker: list[Any], run_id: str, code: str) -> Outcome:
     global _hosted_run
     if code != installed_code():
         message = "a Ray worker has another version of lkmnd, Python or a library"

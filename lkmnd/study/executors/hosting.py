@@ -11,11 +11,11 @@ from lenskit.config import lenskit_config
 from threadpoolctl import threadpool_limits
 
 from lkmnd.kernels.threads import use_threads
-from lkmnd.study.executors.base import Job, Worker
+from lkmnd.study.executors.base import JobLike, WorkerLike
 from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.support.lenskit_threads import start_lenskit_threads
 
-_hosted: list[Worker] = []
+_hosted: list[WorkerLike] = []
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def limited_to(cores: int) -> Iterator[None]:
             torch.set_num_threads(torch_threads)
 
 
-def run_job(worker: Worker, job: Job) -> Outcome:
+def run_job(worker: WorkerLike, job: JobLike) -> Outcome:
     """Run a job. A model that exits, or panics in Rust, has failed, and does not end the study."""
     try:
         return worker.run(job)
@@ -46,13 +46,13 @@ def run_job(worker: Worker, job: Job) -> Outcome:
         return Failure.from_error(error)
 
 
-def host(worker: Worker) -> None:
+def host(worker: WorkerLike) -> None:
     """Make this process serve a worker that it was sent."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     _hosted[:] = [worker]
 
 
-def run_hosted(job: Job, cores: int) -> Outcome:
+def run_hosted(job: JobLike, cores: int) -> Outcome:
     """Run a job on the worker that this process serves."""
     worker = _hosted[0]
     with limited_to(cores):

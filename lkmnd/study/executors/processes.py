@@ -8,7 +8,7 @@ from functools import cached_property
 from threading import Thread
 from typing import Any
 
-from lkmnd.study.executors.base import Executor, Job, RunContext, Worker, finished
+from lkmnd.study.executors.base import Executor, JobLike, RunContext, WorkerLike, finished
 from lkmnd.study.executors.hosting import host, run_hosted
 from lkmnd.study.executors.side_by_side import judge_first_job, processes_that_fit
 from lkmnd.study.outcomes import Failure, Outcome
@@ -21,19 +21,19 @@ class ProcessPool(Executor):
     A death may be for lack of memory, so it leaves all other jobs to the next executor.
     """
 
-    def __init__(self, context: RunContext, jobs: list[Job]) -> None:
+    def __init__(self, context: RunContext, jobs: list[JobLike]) -> None:
         super().__init__(context, jobs)
         self._idle: list[Any] = []
         self._busy: dict[Future[Outcome], Any] = {}
         self._has_died = False
 
-    def accepts(self, job: Job) -> bool:
+    def accepts(self, job: JobLike) -> bool:
         return not self._has_died
 
     def capacity(self) -> int:
         return self._n_processes
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: JobLike) -> Future[Outcome]:
         cores = self.context.cores // self.capacity()
         process = self._idle.pop() if self._idle else self._start_process()
         try:
@@ -43,7 +43,7 @@ class ProcessPool(Executor):
         self._busy[future] = process
         return future
 
-    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome | None:
+    def outcome(self, job: JobLike, future: Future[Outcome]) -> Outcome | None:
         process = self._busy.pop(future)
         if isinstance(future.exception(), BrokenExecutor):
             self._has_died = True
@@ -68,13 +68,13 @@ class ProcessPool(Executor):
 class SingleProcess(ProcessPool):
     """The last resort: one other process with all the cores. A model that kills it has failed."""
 
-    def accepts(self, job: Job) -> bool:
+    def accepts(self, job: JobLike) -> bool:
         return True
 
     def capacity(self) -> int:
         return 1
 
-    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
+    def outcome(self, job: JobLike, future: Future[Outcome]) -> Outcome:
         outcome = super().outcome(job, future)
         if outcome is not None:
             return outcome
@@ -85,10 +85,10 @@ class SingleProcess(ProcessPool):
 class Quarantine(SingleProcess):
     """For a model that was running when an earlier run died. It may yet move on to the pool."""
 
-    def accepts(self, job: Job) -> bool:
+    def accepts(self, job: JobLike) -> bool:
         return not self.context.side_by_side.get(job.model)
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: JobLike) -> Future[Outcome]:
         if self.worker.can_send(job.model):
             return super().submit(job)
         self.context.store.unmark_running(self.worker.label(job.model))
@@ -98,13 +98,13 @@ class Quarantine(SingleProcess):
         )
         return finished(Failure(message=message, summary=message, traceback=""))
 
-    def outcome(self, job: Job, future: Future[Outcome]) -> Outcome:
+    def outcome(self, job: JobLike, future: Future[Outcome]) -> Outcome:
         outcome = super().outcome(job, future) if future in self._busy else future.result()
         judge_first_job(self.context, job, outcome, self.jobs)
         return outcome
 
 
-def _initialize(parent: int, worker: Worker) -> None:
+def _initialize(parent: int, worker: WorkerLike) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
 
     def watch_parent() -> None:

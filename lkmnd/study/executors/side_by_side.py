@@ -1,6 +1,6 @@
 """Deciding which models are better run side by side, in processes that share the cores."""
 
-from lkmnd.study.executors.base import Job, RunContext
+from lkmnd.study.executors.base import JobLike, RunContext
 from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.support.limits import available_memory
 
@@ -11,7 +11,9 @@ BUSY_SHARE = 0.65
 _MEMORY_MARGIN = 1.5
 
 
-def judge_first_job(context: RunContext, job: Job, outcome: Outcome, jobs: list[Job]) -> None:
+def judge_first_job(
+    context: RunContext, job: JobLike, outcome: Outcome, jobs: list[JobLike]
+) -> None:
     """Decide for a job's model, unless that is done. ``jobs`` includes this one."""
     if job.model in context.side_by_side or isinstance(outcome, Failure):
         return
