@@ -27,7 +27,7 @@ def positive_events(window: Window, rule: str) -> Window:
 
 
 def positive_histories(queries: Queries, rule: str) -> Queries:
-    """The same for isolated queries. ``above-mean`` goes by the mean of each query's history."""
+    """The same for queries. ``above-mean`` goes by each one's mean, and needs them isolated."""
     events = queries.events
     if rule == EVERY_ROW or events is None:
         return queries

@@ -12,7 +12,8 @@ from lkmnd.evaluation.adapters.base import (
     by_range,
     cut_batches,
 )
-from lkmnd.evaluation.protocol import EVERY_ROW
+from lkmnd.evaluation.positives import positive_histories
+from lkmnd.evaluation.protocol import ABOVE_MEAN
 from lkmnd.kernels import Floats, Longs
 from lkmnd.models.scoring.base import ArrayScorer
 
@@ -32,9 +33,11 @@ class ArrayAdapter(ModelAdapter):
 
     def _ranker(self, request: RankingRequest) -> Ranker:
         queries = request.queries
-        if self.positives == EVERY_ROW or queries.events is None:
-            return by_range(request, self.model.score_grid(queries, request.items))
+        if self.positives != ABOVE_MEAN or queries.events is None:
+            positive = positive_histories(queries, self.positives)
+            return by_range(request, self.model.score_grid(positive, request.items))
 
+        # Each query has a mean of its own, so it needs its own copy of its events.
         def score(batch: Longs) -> Floats:
             return self.model.score_grid(self._batch(queries, batch), request.items)(0, len(batch))
 
