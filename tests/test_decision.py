@@ -249,3 +249,14 @@ def test_a_log_is_recognised_although_the_study_had_only_part_of_its_last_day():
     later = pd.DataFrame({"user": 1, "item": np.arange(len(days)), "time": days})
     outline = Outline.of(lkmnd.read_log(later[:46_000]))
     assert outline.recognise(lkmnd.read_log(later)) == []
+
+
+@pytest.mark.parametrize(
+    ("times", "form"),
+    [(["01/15/2020", "12/30/2020"], None), (["01152020", "12302020"], "%m%d%Y")],
+)
+def test_sql_is_refused_for_dates_that_sort_only_until_the_year_ends(times, form):
+    rows = pd.DataFrame({"user": [1, 2], "item": 1, "time": times})
+    kept = lkmnd.minimize_log(rows, keep="1y", as_of="2021-02-01", time_format=form)
+    with pytest.raises(lkmnd.InputError, match="do not sort in the order of time"):
+        kept.sql("t")

@@ -12,6 +12,7 @@ import pyarrow as pa
 from lkmnd.data.log import DAY, SECOND, Log
 from lkmnd.data.reading import values
 from lkmnd.data.reading.conditions import Expression
+from lkmnd.data.reading.engine import identifier
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.scan import Scan
 from lkmnd.data.reading.times import are_numbers
@@ -19,6 +20,7 @@ from lkmnd.errors import InputError
 from lkmnd.splitting.retention import Retention
 
 _USE_OUTPUT = "write the kept rows with -o instead"
+_YEAR_FIRST = r" *\d{4}\D?\d\d\D?\d\d.*"
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,11 @@ def delete_condition(
         raise InputError(f"a random sample has no condition in SQL; {_USE_OUTPUT}")
     if scan.roles["time"] not in scan.table.names:
         raise InputError(f"--sql needs the time in one column; {_USE_OUTPUT}")
-    time = _name(scan.roles["time"])
-    user = f"TRIM(CAST({_name(scan.roles['user'])} AS VARCHAR))"  # as the reader tells ids apart
-    source = _name(table)
+    time = identifier(scan.roles["time"])
+    user = (
+        f"TRIM(CAST({identifier(scan.roles['user'])} AS VARCHAR))"  # as the reader tells ids apart
+    )
+    source = identifier(table)
     start = _time_literal(scan, retention.start)
     is_old = f"{time} < {start}"
     if retention.since is not None:
@@ -72,10 +76,6 @@ def delete_condition(
         surplus = f"SELECT who, moment FROM ({ranked}) AS ranked WHERE place > {retention.latest}"
         cases.append(f"({kind} AND {has_user} AND ({user}, {time}) IN ({surplus}))")
     return "\nOR ".join(cases)
-
-
-def _name(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
 
 
 def _text(value: str) -> str:
@@ -175,9 +175,19 @@ def _distinct_times(scan: Scan) -> _Times:
     rows = pa.table({"written": written, "parsed": parsed}).filter(problems.valid())
     rows = rows.group_by(["written", "parsed"]).aggregate([]).sort_by("written")
     times = _Times(rows["written"].combine_chunks(), rows["parsed"].to_numpy())
-    if scan.options.drop_invalid or np.any(np.diff(times.parsed) <= 0):
+    if scan.options.drop_invalid:
         cause = "some rows have no valid time"
-        if not scan.options.drop_invalid:
-            cause = f"times such as {times.written[0].as_py()!r} do not sort in the order of time"
-        raise InputError(f"no condition in SQL is safe, since {cause}; {_USE_OUTPUT}")
-    return times
+    elif not _sort_by_time(times, scan.options.time_format or ""):
+        cause = f"times such as {times.written[0].as_py()!r} do not sort in the order of time"
+    else:
+        return times
+    raise InputError(f"no condition in SQL is safe, since {cause}; {_USE_OUTPUT}")
+
+
+def _sort_by_time(times: _Times, time_format: str) -> bool:
+    """Whether these do, and later ones will. Dates such as 12/31/2020 do only within a year."""
+    if "%" in time_format and not time_format.startswith("%Y"):
+        return False
+    if values.is_text(times.written) and not values.matches(times.written, _YEAR_FIRST).all():
+        return False
+    return bool(np.all(np.diff(times.parsed) > 0))

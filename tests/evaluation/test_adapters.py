@@ -247,3 +247,10 @@ def test_positives_reach_every_ranker_unless_it_has_its_own(frame):
     assert quality("bpr:positives=above-mean", positives="all") == quality("bpr")
     assert quality("popular", positives="rating > 0") == quality("popular", positives="all")
     assert quality("bpr", positives="rating > 0") == quality("bpr:positives=all")
+
+
+def test_an_attribute_may_have_the_name_of_an_item_lists_argument(frame, tmp_path):
+    items = frame[["item_id"]].drop_duplicates().assign(item_ids=1, item_nums=2, source="x")
+    items.to_csv(tmp_path / "items.csv", index=False)
+    described = study(frame, Counts, folds=1, item_file=tmp_path / "items.csv")
+    assert described.user_metrics.equals(study(frame, Counts, folds=1).user_metrics)

@@ -16,7 +16,16 @@ from lkmnd.data.queries import EventQuery, Queries
 from lkmnd.data.window import Window, session_codes
 from lkmnd.kernels import Codes
 
-_LIST_ARGUMENTS = ("score", "scores", "rank", "ordered", "source", "vocabulary")
+_LIST_ARGUMENTS = (
+    "score",
+    "scores",
+    "rank",
+    "ordered",
+    "source",
+    "vocabulary",
+    "item_ids",
+    "item_nums",
+)
 """Names that mean something else to an ``ItemList``, and so cannot be its fields."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
