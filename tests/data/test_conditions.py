@@ -167,7 +167,10 @@ def test_a_condition_is_one_expression_over_one_row(tmp_path, where, message):
     assert [file.name for file in tmp_path.iterdir()] == ["data.csv"]
 
 
-@pytest.mark.parametrize(("carry", "message"), [("count", "own meaning"), ("prise", "'price'")])
+@pytest.mark.parametrize(
+    ("carry", "message"),
+    [("count", "own meaning"), ("item_num", "own meaning"), ("prise", "'price'")],
+)
 def test_columns_that_cannot_be_carried(tmp_path, carry, message):
     with pytest.raises(lkmnd.InputError, match=message):
-        read(tmp_path, "user,item,time,count,price\n1,1,2020-01-01,1,1\n", carry=carry)
+        read(tmp_path, "user,item,time,count,item_num,price\n1,1,2020-01-01,1,1,1\n", carry=carry)

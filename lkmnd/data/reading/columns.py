@@ -66,7 +66,8 @@ def columns_called(name: str, header: Sequence[str]) -> list[str]:
 def usual_columns(role: str, header: Sequence[str]) -> list[str]:
     """The columns that have the surest of a role's usual names."""
     for pattern in _USUAL_NAMES.get(role, []):
-        if found := [column for column in header if re.fullmatch(pattern, plain(column))]:
+        found = [column for column in header if re.fullmatch(pattern, plain(column))]
+        if found:
             return found
     return []
 

@@ -197,7 +197,8 @@ def _scan_notes(scan: Scan, sample: UserSample, n_chosen: int) -> Iterator[str]:
     if len(table.parts) > 1:
         yield f"{len(table.parts):,} files"
     yield from scan.notes
-    if ragged := sum(part.ragged for part in table.parts):
+    ragged = sum(part.ragged for part in table.parts)
+    if ragged:
         yield f"{ragged:,} rows with too few or too many fields left out"
     if sample.share < 1:
         yield sample.description
@@ -211,7 +212,8 @@ def _times(written: pa.ChunkedArray, scan: Scan, problems: Problems) -> NDArray[
         return times
     days = DayCounts()
     days.add(times if problems.dropped is None else times[~problems.dropped])
-    if span := days.span_without_strays():
+    span = days.span_without_strays()
+    if span:
         span.reject_others(times, written, problems)
     return times
 

@@ -28,7 +28,17 @@ from lkmnd.errors import InputError, unknown
 
 _LOG_NAMES = {"user": "user_id", "item": "item_id", "time": "timestamp"}
 """What a log calls the column of a role, where that is not the role's own name."""
-_RESERVED = (*_LOG_NAMES.values(), "rating", "query", "count", "event", "weight", "session")
+_RESERVED = (
+    *_LOG_NAMES.values(),
+    "rating",
+    "query",
+    "count",
+    "event",
+    "weight",
+    "session",
+    "user_num",
+    "item_num",
+)
 _SAMPLED_TIMES = 20_000
 """How many times of each batch go into settling their format."""
 

@@ -164,11 +164,10 @@ def _without_unused_values(array: pa.Array) -> pa.Array:
 def _range_index(schema: pa.Schema) -> dict[str, Any] | None:
     """An index that pandas stored as a start and a step, if it does more than count the rows."""
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and (index["name"], index["start"], index["step"]) != (
-            None,
-            0,
-            1,
-        ):
+        if not isinstance(index, dict):
+            continue
+        only_counts = index["name"] is None and index["start"] == 0 and index["step"] == 1
+        if not only_counts:
             taken = index["name"] is None or index["name"] in schema.names
             return index | {"name": "__index_level_0__" if taken else str(index["name"])}
     return None
