@@ -90,7 +90,7 @@ def _objections(found: Measurements, panel: Panel, verdict: dict[str, Any]) -> l
 
 
 def _ranks(panel: Panel) -> bool:
-    return panel.task.ability is RANKING
+    return panel.task.ability == RANKING
 
 
 def _has_repeats(log: Log) -> bool:

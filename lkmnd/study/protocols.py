@@ -36,7 +36,7 @@ def deciding_metric(study: Study, protocols: Mapping[str, Protocol]) -> str | No
     for name in _named_metrics(study):
         if name not in labels:
             task = next(task for task in TASKS.values() if _measures(task, name))
-            if task is TOP_N:  # a misspelt name is no top-N metric either
+            if task == TOP_N:  # a misspelt name is no top-N metric either
                 task.evaluator.metric_labels(Protocol.for_metric(name, study.list_length))
             raise InputError(f"no model is measured on {name}, which needs --task {task.name}")
     if study.metric is None:

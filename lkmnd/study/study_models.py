@@ -43,7 +43,7 @@ class StudyModel:
         _check_data(model, log)
         positives = EVERY_ROW
         predicts_ratings = has_ratings and model.abilities.is_rating_model
-        if task.ability is RANKING and not predicts_ratings:
+        if task.ability == RANKING and not predicts_ratings:
             model, positives = _with_positives(model, study.positives, has_ratings=has_ratings)
         identity = digest(model_identity(model), task.name, positives)
         return cls(model=model, task=task, positives=positives, identity=identity)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import current_thread
 
+import cloudpickle
 import pyarrow as pa
 import pytest
 from lenskit.data import ItemList, QueryInput
@@ -18,8 +19,11 @@ from lkmnd.results.cells import CellResult, CellStore
 from lkmnd.study.executors import EXECUTORS
 from lkmnd.study.executors.base import Executor
 from lkmnd.study.outcomes import Failure
+from lkmnd.study.plan import Plan
 from lkmnd.study.progress import Progress
 from lkmnd.study.run import run_jobs
+from lkmnd.study.spec import Study
+from lkmnd.study.worker import Worker
 from tests.helpers import CONFIGS, COSTS, Broken, Constant, assert_same_results, study
 
 
@@ -162,3 +166,14 @@ def test_errors_can_be_pickled(frame):
     for kind in (lkmnd.LkmndError, lkmnd.InputError, lkmnd.ModelError):
         copy = pickle.loads(pickle.dumps(kind("why")))
         assert type(copy) is kind and str(copy) == "why"
+
+
+@pytest.mark.parametrize("model", ["als-biased:epochs=2", "bias", "popular", "trending"])
+def test_a_worker_that_was_sent_elsewhere_gives_the_same_results(frame, model):
+    settings = {"segments": 6, "folds": 1, "history": "2", "policy": ["recent", "per-user"]}
+    plan = Plan(Study.combine(None, {"data": frame, "models": model} | settings))
+    worker = Worker.of(plan)
+    for job in plan.jobs():
+        sent_worker, sent_job = pickle.loads(cloudpickle.dumps((worker, job)))
+        (key,) = job.keys
+        assert sent_worker.run(sent_job)[key].users.equals(worker.run(job)[key].users)

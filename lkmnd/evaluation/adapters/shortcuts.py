@@ -41,7 +41,7 @@ def adapter_class(model: Any, ability: Ability) -> type[ModelAdapter]:
     if type(model) is BiasScorer:
         return _BiasAdapter
     if type(model) is BiasedMFScorer and model.config.user_embeddings != "prefer":
-        return _ALSAdapter if ability is PREDICTING else ComponentAdapter
+        return _ALSAdapter if ability == PREDICTING else ComponentAdapter
     return ComponentAdapter
 
 
