@@ -58,7 +58,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Rows:
+class CellRows:
     """The rows of one policy, fold and length."""
 
     kept: KeptRows
@@ -67,7 +67,7 @@ class Rows:
     fresh_profile: KeptRows
 
     @classmethod
-    def of(cls, past: Past, fold: Fold, policy: Policy, length: Length) -> "Rows":
+    def of(cls, past: Past, fold: Fold, policy: Policy, length: Length) -> "CellRows":
         kept = KeptRows.of(past, fold, policy, length)
         everything = KeptRows.of(past, fold, RECENT, EVERYTHING)
         training = kept if policy.cuts_training else everything
@@ -157,7 +157,7 @@ class Plan:
                 trainings[key] = replace(earlier, tests=earlier.tests + job.tests)
         return sorted(trainings.values(), key=_running_order)
 
-    def job(self, number: int, model: StudyModel, rows: Rows, repeat: int) -> Job:
+    def job(self, number: int, model: StudyModel, rows: CellRows, repeat: int) -> Job:
         """The job that trains a model on some rows, and tests it once."""
         protocol = self.protocols[model.task.name]
         profile = rows.fresh_profile if protocol.is_fresh else rows.frozen_profile
@@ -226,7 +226,7 @@ class Plan:
                     job=self.job(number, model, rows, repeat),
                 )
 
-    def _rows(self) -> dict[tuple[str, int, Length], Rows]:
+    def _rows(self) -> dict[tuple[str, int, Length], CellRows]:
         """The rows of each policy, fold and length, without lengths that leave some fold none."""
         study = self.study
         lengths = self.design.lengths
@@ -237,7 +237,7 @@ class Plan:
             if any(shorter < longer for shorter, longer in pairwise(firsts)):
                 raise InputError(f"history {study.history} has two lengths too close to be ordered")
             for policy, length in product(study.policy, lengths):
-                found[policy, number, length] = Rows.of(past, fold, POLICIES[policy], length)
+                found[policy, number, length] = CellRows.of(past, fold, POLICIES[policy], length)
 
         chosen = {}
         numbers = range(len(self.folds))

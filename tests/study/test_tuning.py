@@ -12,7 +12,7 @@ from lenskit.basic import BiasScorer
 import lkmnd
 from lkmnd.evaluation.metrics import Metric
 from lkmnd.study.model_settings import parse_settings
-from lkmnd.study.tuning.comparing import Scores
+from lkmnd.study.tuning.comparing import TrialScores
 from lkmnd.study.tuning.sampling import Sampler
 from lkmnd.study.tuning.spaces import Range, read_space
 from tests.helpers import CONFIGS, assert_same_results, study
@@ -192,7 +192,7 @@ def scores_of(errors):
         pa.table({"user_id": np.arange(len(row)), "n_test": np.ones(len(row)), "MAE": row})
         for row in errors
     ]
-    return Scores.of(Metric("MAE"), tables)
+    return TrialScores.of(Metric("MAE"), tables)
 
 
 def test_noise_seldom_beats_the_defaults_and_a_real_gain_does(rng):

@@ -16,7 +16,7 @@ from lkmnd.models.fm.config import BayesianFMConfig
 from lkmnd.models.fm.gram import BIAS, FACTORS, Lookup, Workspace
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.fm.prediction import condition_on_ratings
-from lkmnd.models.fm.sources import Source, entity_sources, expected_rows, predict_from
+from lkmnd.models.fm.sources import RowSource, entity_sources, expected_rows, predict_from
 from lkmnd.models.fm.trainer import BayesianFMTrainer
 from lkmnd.models.scoring.base import Block
 from lkmnd.models.scoring.factors import products_with
@@ -197,7 +197,7 @@ class BayesianFMScorer(EpochScorer, HistoryScorer):
         ]
         if self.config.time_features:
             days = self._day_numbers(pairs.times, len(pairs))
-            fields.append([Source(self.draws["day"].rows, days)])
+            fields.append([RowSource(self.draws["day"].rows, days)])
         means, sds = predict_from(fields, self.n_draws, with_sd=with_sd)
         return self.scale.restore(means), sds * np.float32(self.scale.spread)
 
@@ -207,11 +207,11 @@ class BayesianFMScorer(EpochScorer, HistoryScorer):
         numbers: Codes,
         users: Entities,
         positions: NDArray[np.integer],
-    ) -> list[Source]:
+    ) -> list[RowSource]:
         """Where the user ``positions[n]`` of each pair has their row."""
         if histories is None:
             return entity_sources(self.draws["user"], numbers, users, positions)
-        return [Source.of_uncertain(self._posterior_rows(users, histories), positions)]
+        return [RowSource.of_uncertain(self._posterior_rows(users, histories), positions)]
 
     def _day_numbers(self, times: Longs | None, count: int = 0) -> Codes:
         """The row of each time's day, or ``UNKNOWN``; without times, ``count`` of those."""

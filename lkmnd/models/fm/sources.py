@@ -18,7 +18,7 @@ _PART_COST = 50_000
 """The pairs times the draws that are worth a thread."""
 
 
-class Source(NamedTuple):
+class RowSource(NamedTuple):
     """A table of draws from which some pairs take one field's row."""
 
     table: Floats
@@ -28,7 +28,7 @@ class Source(NamedTuple):
     """Which pairs do."""
 
     @classmethod
-    def of_uncertain(cls, rows: Floats, positions: NDArray[np.integer]) -> "Source":
+    def of_uncertain(cls, rows: Floats, positions: NDArray[np.integer]) -> "RowSource":
         """The source for rows of the shape (entities, 2, draws, width)."""
         table = rows.reshape(-1, *rows.shape[2:])
         return cls(table, (2 * positions + EXPECTED - len(table)).astype(np.int32))
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 def entity_sources(
     draws: FieldDraws, numbers: Codes, entities: Entities, positions: NDArray[np.integer]
-) -> list[Source]:
+) -> list[RowSource]:
     """
     The trained rows and, if attributes tell unknown ids apart, rows made for those.
 
@@ -44,15 +44,15 @@ def entity_sources(
     """
     is_unknown = numbers == UNKNOWN
     if not draws.features or not is_unknown.any():
-        return [Source(draws.rows, numbers)]
+        return [RowSource(draws.rows, numbers)]
     distinct, which = np.unique(positions[is_unknown], return_inverse=True)
     places = np.zeros(len(numbers), np.int32)
     places[is_unknown] = which
-    guessed = Source.of_uncertain(draws.prior_rows(entities.take(distinct)), places)
-    return [Source(draws.rows, numbers, serves=~is_unknown), guessed._replace(serves=is_unknown)]
+    guessed = RowSource.of_uncertain(draws.prior_rows(entities.take(distinct)), places)
+    return [RowSource(draws.rows, numbers, serves=~is_unknown), guessed._replace(serves=is_unknown)]
 
 
-def expected_rows(sources: list[Source]) -> Floats:
+def expected_rows(sources: list[RowSource]) -> Floats:
     """Each pair's row in each draw, from whichever source serves it."""
     first, *others = sources
     rows = first.table[first.codes]
@@ -62,7 +62,7 @@ def expected_rows(sources: list[Source]) -> Floats:
 
 
 def predict_from(
-    fields: list[list[Source]], n_draws: int, *, with_sd: bool
+    fields: list[list[RowSource]], n_draws: int, *, with_sd: bool
 ) -> tuple[Floats, Floats]:
     """
     The mean and standard deviation of each pair's standard score.

@@ -16,7 +16,7 @@ _CONFIDENCE = 0.975
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scores:
+class TrialScores:
     """A trial's results. An entry is one user in one period; all trials have the same entries."""
 
     metric: Metric
@@ -48,7 +48,7 @@ class Scores:
             return None
         return float(self.metric.value(self.totals[is_given].sum() / self.weights[is_given].sum()))
 
-    def clearly_beat(self, other: "Scores") -> bool:
+    def clearly_beat(self, other: "TrialScores") -> bool:
         """
         Whether these are better by more than noise.
 

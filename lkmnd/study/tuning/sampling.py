@@ -16,7 +16,7 @@ from optuna.distributions import (
 from optuna.exceptions import ExperimentalWarning
 from optuna.trial import TrialState
 
-from lkmnd.study.tuning.spaces import Range, Settings, Space, Values, n_combinations
+from lkmnd.study.tuning.spaces import Choices, ModelSettings, Range, Space, n_combinations
 
 _DIGITS = 3
 """The significant digits of a proposed number, which people read and type again."""
@@ -62,7 +62,7 @@ class Sampler:
             return _EXHAUSTIVE_ROUND
         return _LATER_ROUND if n_done else _FIRST_ROUND
 
-    def propose(self) -> Settings:
+    def propose(self) -> ModelSettings:
         """The settings of the next trial."""
         trial = self._study.ask(self._distributions)
         self._asked.append(trial)
@@ -93,7 +93,7 @@ class Sampler:
             self._study.add_trial(trial)
 
 
-def _distribution(values: Values) -> BaseDistribution:
+def _distribution(values: Choices) -> BaseDistribution:
     if isinstance(values, list):  # by position, since Optuna takes no lists or tables as choices
         return CategoricalDistribution(list(range(len(values))))
     if values.is_whole:
@@ -101,7 +101,7 @@ def _distribution(values: Values) -> BaseDistribution:
     return FloatDistribution(values.low, values.high, log=values.is_logarithmic)
 
 
-def _value(values: Values, drawn: Any) -> Any:
+def _value(values: Choices, drawn: Any) -> Any:
     """The setting that Optuna's parameter stands for."""
     if isinstance(values, list):
         return values[drawn]
@@ -110,7 +110,7 @@ def _value(values: Values, drawn: Any) -> Any:
     return float(min(max(float(f"{drawn:.{_DIGITS}g}"), values.low), values.high))
 
 
-def _place(values: Values, value: Any) -> Any:
+def _place(values: Choices, value: Any) -> Any:
     """Optuna's parameter for a setting, or ``None`` if it is not among the values."""
     if not isinstance(values, Range):
         return values.index(value) if value in values else None

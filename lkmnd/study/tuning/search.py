@@ -9,11 +9,11 @@ from lkmnd.evaluation.metrics import Metric
 from lkmnd.results.cells import CellResult
 from lkmnd.splitting.lengths import Length
 from lkmnd.study.model_settings import write_settings
-from lkmnd.study.plan import Plan, Rows
-from lkmnd.study.tuning.comparing import Scores
+from lkmnd.study.plan import CellRows, Plan
+from lkmnd.study.tuning.comparing import TrialScores
 from lkmnd.study.tuning.jobs import TunedJob
 from lkmnd.study.tuning.sampling import Sampler
-from lkmnd.study.tuning.spaces import Settings
+from lkmnd.study.tuning.spaces import ModelSettings
 from lkmnd.study.tuning.trials import error_of
 
 
@@ -21,7 +21,7 @@ from lkmnd.study.tuning.trials import error_of
 class Trial:
     """Some settings, tried on each period. Empty settings are the defaults."""
 
-    settings: Settings
+    settings: ModelSettings
     jobs: list[TunedJob] = field(default_factory=list)
     value: float | None = None
     """The metric over all periods; ``None`` if the trial failed, or has not run."""
@@ -49,7 +49,7 @@ class Search:
     """
 
     def __init__(
-        self, plan: Plan, model: int, policy: str, length: Length, rows: list[Rows]
+        self, plan: Plan, model: int, policy: str, length: Length, rows: list[CellRows]
     ) -> None:
         self.model = model
         self.policy = policy
@@ -61,7 +61,7 @@ class Search:
         self.metric: Metric | None = None
         self._plan = plan
         self._round: list[Trial] = []
-        self._default_scores: Scores | None = None
+        self._default_scores: TrialScores | None = None
         self._sampler = Sampler(
             self.tunable.space,
             defaults=self.tunable.default_settings(),
@@ -115,7 +115,7 @@ class Search:
             "trials": [trial.describe() for trial in self.trials],
         }
 
-    def _plan_trial(self, settings: Settings) -> Trial:
+    def _plan_trial(self, settings: ModelSettings) -> Trial:
         try:
             variant = self.tunable.variant(settings)
         except InputError as error:
@@ -133,7 +133,7 @@ class Search:
             deciding = self.tunable.default.task.default_metric
         self.metric = Metric(deciding)
 
-        scores = Scores.of(self.metric, tables)
+        scores = TrialScores.of(self.metric, tables)
         trial.value = scores.value
         if trial.value is None:
             return

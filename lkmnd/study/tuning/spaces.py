@@ -25,9 +25,9 @@ class Range:
     is_logarithmic: bool
 
 
-type Settings = dict[str, Any]
-type Values = Range | list[Any]
-type Space = dict[str, Values]
+type ModelSettings = dict[str, Any]
+type Choices = Range | list[Any]
+type Space = dict[str, Choices]
 """The values to try for each setting. A nested setting is named as in ``damping.user``."""
 
 
@@ -61,7 +61,7 @@ def read_space(file: Path) -> tuple[str, Space]:
         raise InputError(f"{file}: {error}") from None
 
 
-def _read_settings(table: Any, prefix: str) -> Iterator[tuple[str, Values]]:
+def _read_settings(table: Any, prefix: str) -> Iterator[tuple[str, Choices]]:
     if not isinstance(table, Mapping) or not table:
         raise InputError(f"{prefix.rstrip('.') or 'the space'} needs a table with a `type`")
     for key, entry in table.items():
@@ -77,7 +77,7 @@ def _read_settings(table: Any, prefix: str) -> Iterator[tuple[str, Values]]:
             raise InputError(f"{name}: {error}") from None
 
 
-def _values(parameter: SearchParam) -> Values:
+def _values(parameter: SearchParam) -> Choices:
     """The values that one of LensKit's parameters stands for."""
     if parameter.type == "bool":
         return [False, True]

@@ -20,8 +20,8 @@ from lkmnd.study.model_settings import parse_settings, write_settings
 from lkmnd.study.spec import Study
 from lkmnd.study.study_models import StudyModel, study_models
 from lkmnd.study.tuning.spaces import (
+    ModelSettings,
     Range,
-    Settings,
     Space,
     n_combinations,
     read_space,
@@ -37,7 +37,7 @@ class Tunable:
 
     source: Any
     """What the study lists: a name, a class, a file or an object."""
-    fixed: Settings
+    fixed: ModelSettings
     """The settings that a table gives with the name or class."""
     default: StudyModel
     study: Study
@@ -69,7 +69,7 @@ class Tunable:
             return components_of(prototype).get(self.component)
         return prototype
 
-    def default_settings(self) -> Settings:
+    def default_settings(self) -> ModelSettings:
         """Each setting that the model has, with its value. Nested ones are there by both names."""
         part = self.tuned_part
         if isinstance(part, Component):
@@ -91,14 +91,14 @@ class Tunable:
             return {*parse_settings(self.source[last_colon + 1 :]), *self.fixed}
         return set(self.fixed)
 
-    def variant(self, settings: Settings) -> StudyModel:
+    def variant(self, settings: ModelSettings) -> StudyModel:
         """The model with some settings changed. An ``InputError`` says that it refuses them."""
         key = repr(settings)
         if key not in self._variants:
             self._variants[key] = StudyModel.of(self._make(settings), self.study, self.log)
         return self._variants[key]
 
-    def _make(self, settings: Settings) -> Model:
+    def _make(self, settings: ModelSettings) -> Model:
         prototype = self.default.model.prototype
         if isinstance(prototype, Pipeline):
             builder = prototype.modify()
@@ -225,7 +225,7 @@ def _check_values(tunable: Tunable) -> None:
             raise InputError(f"the search space does not suit {refusals[0]}")
 
 
-def _reconfigured(component: Component[Any], settings: Settings) -> Model:
+def _reconfigured(component: Component[Any], settings: ModelSettings) -> Model:
     """A new component like this one, but for some settings."""
     config = component.config
     if isinstance(config, BaseModel):
@@ -235,7 +235,7 @@ def _reconfigured(component: Component[Any], settings: Settings) -> Model:
     return choose_model(type(component), kept | settings)
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Settings:
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> ModelSettings:
     flat = {}
     for key, value in settings.items():
         flat[prefix + key] = value

@@ -19,7 +19,7 @@ from lkmnd.study.executors.cluster import connected
 from lkmnd.study.jobs import Job
 from lkmnd.study.model_settings import write_settings
 from lkmnd.study.outcomes import Failure
-from lkmnd.study.plan import Cell, Plan, Rows
+from lkmnd.study.plan import Cell, CellRows, Plan
 from lkmnd.study.progress import Progress
 from lkmnd.study.run import run_jobs
 from lkmnd.study.tuning.jobs import TunedJob
@@ -127,7 +127,7 @@ class Tuner:
         ):
             if plan.tunables[model].space:
                 rows = [
-                    Rows.of(past, period, POLICIES[policy], length)
+                    CellRows.of(past, period, POLICIES[policy], length)
                     for past, period in zip(pasts, self.periods, strict=True)
                     if self._has_targets(model, period)
                 ]
