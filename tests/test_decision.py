@@ -260,3 +260,22 @@ def test_sql_is_refused_for_dates_that_sort_only_until_the_year_ends(times, form
     kept = lkmnd.minimize_log(rows, keep="1y", as_of="2021-02-01", time_format=form)
     with pytest.raises(lkmnd.InputError, match="do not sort in the order of time"):
         kept.sql("t")
+
+
+@pytest.mark.parametrize("n_rows", [300, 3000])
+def test_a_much_smaller_services_log_is_refused(n_rows):
+    def log_of(size, first_item):
+        times = pd.date_range("2020-01-01", "2021-01-01", periods=size).floor("s")
+        return pd.DataFrame({"user": 1, "item": first_item + np.arange(size), "time": times})
+
+    outline = Outline.of(lkmnd.read_log(log_of(200_000, 0)[:190_000]))
+    with pytest.raises(lkmnd.RefusalError, match="none of the studied rows"):
+        outline.recognise(lkmnd.read_log(log_of(n_rows, 10**6)))
+
+
+def test_a_rule_that_keeps_old_rows_may_have_deleted_all_that_identify_the_log(grown, result):
+    start = result.decision["data"]["outline"]["newest_from"]
+    thinned = grown[~grown.timestamp.between(start, STUDIED_UNTIL)]
+    assert "too few rows" in applied(thinned, result, "per-user").warnings[0]
+    with pytest.raises(lkmnd.RefusalError, match="none of the studied rows"):
+        applied(thinned, result, "recent")

@@ -128,7 +128,8 @@ class DecisionGrounds(Grounds):
         assert described.outline is not None
         log = read_events(data, reading, user_sample=described.user_sample, seed=described.seed)
         log = log.sorted()
-        warnings = described.outline.recognise(log) + self._decision.review_warnings(self._now)
+        warnings = described.outline.recognise(log, is_thinned=self._rule.keeps != "rows")
+        warnings += self._decision.review_warnings(self._now)
 
         period = self._now - self._rule.period.before(self._now)
         if self._rule.latest is None and self._now - int(log.times[-1]) > _STALE_SHARE * period:

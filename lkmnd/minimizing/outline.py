@@ -49,8 +49,12 @@ class Outline(Settings):
             landmarks=marks[:_LANDMARKS].tolist(),
         )
 
-    def recognise(self, log: Log) -> list[str]:
-        """Refuse a log that is plainly another service's. Returns a warning if that is unknown."""
+    def recognise(self, log: Log, *, is_thinned: bool = False) -> list[str]:
+        """
+        Refuse a log that is plainly another service's. Returns a warning if that is unknown.
+
+        A log ``is_thinned`` if its rule may have deleted the landmarks and kept older rows.
+        """
         start = parse_moment(self.newest_from).value
         end = parse_moment(self.newest_until).value
         dates = f"{format_date(start)} to {format_date(end)}"
@@ -71,6 +75,8 @@ class Outline(Settings):
             difference = "its user ids are of another kind"
         elif other.numbered_items != self.numbered_items:
             difference = "its item ids are of another kind"
+        elif not n_known and (len(marks) or (log.times[0] < start and not is_thinned)):
+            difference = f"it covers {dates}, but has none of the studied rows of that time"
         else:
             return [
                 f"this log has too few rows of {dates} to show that it is the studied service's"
