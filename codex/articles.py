@@ -11,7 +11,7 @@ from lkmnd.report.blocks import Block, Figure, Section, Table
 from lkmnd.report.figures import accuracy_figure
 from lkmnd.report.tables import length_table, model_table
 
-_USUAL_MODELS = ["bmf", "fm-mcmc", "time-mf", "popular", "trending", "time-knn", "bpr", "plsa"]
+USUAL_MODELS = ["bmf", "fm-mcmc", "time-mf", "popular", "trending", "time-knn", "bpr", "plsa"]
 """These have the same colour on every page."""
 
 
@@ -49,7 +49,7 @@ def load_study(folder: Path) -> lkmnd.StudyResult:
 def colour_order(result: lkmnd.StudyResult) -> list[str]:
     """The order in which a study's models get their colours."""
     labels = [panel.label for panel in result.panels]
-    return _USUAL_MODELS if set(labels) <= set(_USUAL_MODELS) else list(dict.fromkeys(labels))
+    return USUAL_MODELS if set(labels) <= set(USUAL_MODELS) else list(dict.fromkeys(labels))
 
 
 def curves(result: lkmnd.StudyResult, name: str, caption: str) -> Figure:
@@ -72,26 +72,31 @@ def leading_costs(result: lkmnd.StudyResult) -> list[Block]:
     ]
 
 
+def seems_enough(answer: Answer) -> str:
+    """The shortest length whose measured cost, for all users, is within the tolerance."""
+    costs = answer.curve()["cost"]
+    return str(costs.index[costs <= answer.verdict["tolerance"]][0])
+
+
 def need(answer: Answer) -> str:
-    """How much history one model needs, and what the shortest costs."""
+    """How much history one model needs, how sure that is, and what the shortest costs."""
     panel = answer.panel
     verdict = answer.verdict
+    within = f"to come within {percent(verdict['tolerance'])} of its best {answer.metric.name}"
+    if answer.is_confirmed:
+        text = f"It is confirmed that {answer.model} needs only {panel.amount(answer.length)} {within}."
+    elif verdict["status"] == "not-saturated":
+        text = f"It takes more than {panel.amount(answer.length)} for {answer.model} {within}."
+    else:
+        text = (
+            f"Over all users, {answer.model} seems to need {panel.amount(seems_enough(answer))} "
+            f"{within}. That is not confirmed: {verdict['reason']}."
+        )
     shortest = panel.lengths[0]
     cost = answer.curve()["cost"][shortest]
-    lost = f"{percent(cost)} of its {answer.metric.name}" if cost > 0 else "nothing"
-    opening = f"With only {panel.amount(shortest)}, {answer.model} loses {lost}."
-
-    within = f"within {percent(verdict['tolerance'])}"
-    if answer.is_confirmed:
-        return f"{opening} Keeping {panel.amount(answer.length)} is confirmed to be {within}."
-    if verdict["status"] == "not-saturated":
-        nearest = words.cost(verdict["cost"])
-        longest = panel.amount(answer.length)
-        return f"{opening} No shorter history is {within}: {longest} still costs {nearest}."
-    if verdict["estimated_history"] == panel.reference:
-        return f"{opening} No shorter history seems to be {within}, but the data cannot settle it."
-    estimate = panel.amount(verdict["estimated_history"])
-    return f"{opening} Keeping {estimate} seems to be {within}, but that is not confirmed."
+    if cost > 0:
+        text += f" With only {panel.amount(shortest)}, {answer.model} is {words.change(cost)}."
+    return text
 
 
 def needs(result: lkmnd.StudyResult) -> str:

@@ -23,6 +23,7 @@ from lkmnd.report.terms import explaining
 
 HERE = Path(__file__).parent
 PATH = click.Path(path_type=Path)
+CSS = "\nh2, p { overflow-wrap: anywhere; }\nmain h2 { margin-top: 2rem !important; }\n"
 SCOPE = (
     "An answer holds for its log and its model, and the ones above are those of the most accurate "
     "model. Each page below asks one question, and computes its answer from stored results."
@@ -70,7 +71,10 @@ def write_sources(results: Path, speed: Path, target: Path) -> None:
     answers: list[Block] = []
     index = ""
     for number, (folder, about) in enumerate(data_sets.items(), 1):
-        answers += [Lead(text, about["name"]) for text in overview.answer(folder)]
+        answers += [
+            Lead(text, f"{task}, on {about['name']}")
+            for task, text in overview.answer(folder).items()
+        ]
         index += f"\n## {plain(about['name'])} {{#set-{number}}}\n\n{raw([about['description']])}"
         links = []
         for name, (needed, make) in overview.PAGES.items():
@@ -94,7 +98,7 @@ def write_sources(results: Path, speed: Path, target: Path) -> None:
 
 
 def write_settings(sidebar: list[Any], target: Path) -> None:
-    (target / "blocks.css").write_text(stylesheet() + "\nh2, p { overflow-wrap: anywhere; }\n")
+    (target / "blocks.css").write_text(stylesheet() + CSS)
     website = {"sidebar": {"style": "docked", "contents": sidebar}}
     (target / "sidebar.yml").write_text(json.dumps({"website": website}))
     settings = (HERE / "_quarto.yml").read_text() + "metadata-files: [sidebar.yml]\n"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from codex.articles import Article, colour_order, curves, findings, leading_costs, load_study, needs
+from lkmnd.analysis.wording import in_words
 from lkmnd.report import details, words
 from lkmnd.report.answers import Answer, leading
 from lkmnd.report.blocks import Figure, Section
@@ -40,9 +41,9 @@ def history(folder: Path) -> Article:
         answer=needs(result),
         method=[
             f"{_SEGMENTS} The models have the paper's settings.",
-            "The paper reads where a curve flattens by eye. Here each length is compared with "
-            "every longer one, user by user, and its cost gets an upper bound. The paper's design "
-            "stops short of all history, so it can confirm no length for deleting.",
+            "Each length is compared with every longer one, user by user, and its cost gets an "
+            "upper bound. A design that stops short of all history, as the paper's does, can "
+            "confirm no length for deleting.",
         ],
         sections=sections,
     )
@@ -65,8 +66,7 @@ def top_n(folder: Path) -> Article:
         answer=needs(result),
         method=[
             _SEGMENTS,
-            "Each user gets one list, from the whole catalogue. It leaves out only the items in "
-            "the history that is kept, since deleted rows can filter nothing.",
+            result.study.get("design", ""),
         ],
         sections=sections,
     )
@@ -97,12 +97,10 @@ def _policy_costs(answers: list[Answer]) -> str:
     length = shared[0]
     parts = []
     for answer in sorted(answers, key=lambda answer: answer.curve()["cost"][length]):
-        part = f"{words.cost(answer.curve()['cost'][length])} under {answer.policy}"
+        part = f"{answer.policy} ({words.cost(answer.curve()['cost'][length])}"
         if length in answer.deletions.index:
             counts = answer.deletions.loc[length]
-            part += f" ({words.share(counts['rows_deleted'], counts['rows'])} of the rows go)"
-        parts.append(part)
-    first = answers[0]
-    return (
-        f"With {first.panel.amount(length)}, the cost for {first.model} is {words.listed(parts)}."
-    )
+            part += f", deleting {words.share(counts['rows_deleted'], counts['rows'])} of the rows"
+        parts.append(f"{part})")
+    text = f"At {in_words(length)}, the cost for {answers[0].model} is least under {parts[0]}."
+    return f"{text} Then come {words.listed(parts[1:])}." if parts[1:] else text

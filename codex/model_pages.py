@@ -47,14 +47,15 @@ def knn(folder: Path) -> Article:
 def speed(file: Path) -> Article:
     entries = speed_table.read_entries(file)
     ratios = speed_table.ratios(entries)
+    peers = {name for names in ratios["peer"] for name in names.split(" and ")}
     caption = "Each point is one job on one log. Logs that are named after a shape are generated."
     timings = speed_table.comparison(entries).drop(columns="Of limit")
     return Article(
         question="How fast is lkmnd, beside other tools for the same jobs?",
         answer=(
-            f"It is faster than the fastest peer in {(ratios['ratio'] > 1).sum()} of {len(ratios)} "
+            f"lkmnd is faster than the fastest peer in {(ratios['ratio'] > 1).sum()} of {len(ratios)} "
             f"comparisons, and {ratios['ratio'].median():.1f} times as fast at the median. Those "
-            f"peers are {words.listed(sorted(set(ratios['peer']), key=str.lower))}."
+            f"peers are {words.listed(sorted(peers, key=str.lower))}."
         ),
         method=[
             "Each job is timed for lkmnd and for its peers on the same log and machine, with "

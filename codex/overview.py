@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from codex import data_pages, history_pages, model_pages, replay_pages
-from codex.articles import Article, load_study, needs
+from codex.articles import Article, load_study, need
+from lkmnd.report.answers import leading
+from lkmnd.report.words import task_title
 
 PAGES: dict[str, tuple[list[str], Callable[[Path], Article]]] = {
     "The data": (["data"], data_pages.data),
@@ -32,13 +34,13 @@ def about(folder: Path) -> dict[str, str] | None:
     return dict(json.loads(manifests[0].read_text("utf-8"))["data"]) if manifests else None
 
 
-def answer(folder: Path) -> list[str]:
-    """For each task, how much history the most accurate model needs on one data set."""
-    sentences = []
+def answer(folder: Path) -> dict[str, str]:
+    """By task, how much history the most accurate model needs on one data set."""
+    sentences: dict[str, str] = {}
     for names in _TELLING_STUDIES:
         stored = [folder / name for name in names if (folder / name).exists()]
-        if stored:
-            sentences.append(needs(load_study(stored[0])))
+        for best in leading(load_study(stored[0])) if stored else []:
+            sentences.setdefault(task_title(best.task), need(best))
     return sentences
 
 

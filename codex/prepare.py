@@ -35,7 +35,7 @@ RATING_STUDIES: dict[str, dict[str, Any]] = {
 RANKING_STUDIES: dict[str, dict[str, Any]] = {
     "one-plus-random": {"config": FILES / "larson-5.3.toml"},
     "top-n": {"models": ["popular", "bpr", "plsa"], **PAPER_DESIGN},
-    "replayed": {"models": [*COUNTERPARTS.values(), *COUNTERPARTS], "folds": 12},
+    "replayed": {"models": [*COUNTERPARTS.values(), *COUNTERPARTS]},
 }
 
 

@@ -3,11 +3,20 @@
 from pathlib import Path
 
 import lkmnd
-from codex.articles import Article, curves, findings, leading_costs, load_study, needs
+from codex.articles import (
+    USUAL_MODELS,
+    Article,
+    curves,
+    findings,
+    leading_costs,
+    load_study,
+    needs,
+    seems_enough,
+)
 from lkmnd.analysis.wording import percent
 from lkmnd.report import words
 from lkmnd.report.answers import Answer, leading
-from lkmnd.report.blocks import Figure, Section, Table
+from lkmnd.report.blocks import Block, Figure, Section, Table
 from lkmnd.report.figures import accuracy_figure
 from lkmnd.report.tables import text_table
 
@@ -21,11 +30,10 @@ def time_awareness(folder: Path) -> Article:
     pairs = {
         aware: blind for aware, blind in COUNTERPARTS.items() if {aware, blind} <= set(answers)
     }
-    sentences = [_with_everything(answers[name]) for pair in pairs.items() for name in pair[::-1]]
     figure = curves(result, "awareness", "Accuracy for all users, against history.")
     return Article(
-        question="Do old rows harm a model, or only one that ignores time?",
-        answer=" ".join([*sentences, "These are estimates."]) if pairs else needs(result),
+        question="Do old rows harm only the models that ignore time?",
+        answer=f"{_harmed(result.answers)} {needs(result)}",
         method=[
             "A time-blind model counts a row of ten years ago like one of today, so more history "
             "can make it worse. A time-aware one weighs rows by their age, and can ignore what is "
@@ -56,10 +64,11 @@ def replay(folder: Path) -> Article:
             row[f"{fresh.metric.name}, {name}"] = words.score(point["value"])
             row[f"Cost, {name}"] = words.bounded_cost(point["cost"], point["cost_high"])
         rows.append(row)
-    figure = accuracy_figure({f"{fresh.model}, {name}": answer for name, answer in ways.items()})
+    lines = {f"{fresh.model}, {name}": answer for name, answer in ways.items()}
+    figure = accuracy_figure(lines, names=[*USUAL_MODELS, *lines])
     return Article(
         question="Does replaying each visit change the answer?",
-        answer=" ".join(_served(name, answer) for name, answer in ways.items()),
+        answer=_change_by_replay(fresh, frozen[fresh.model]),
         method=[
             "The usual test is frozen: each user gets one list at the cutoff, which must hold for "
             "the whole test period. A service answers each visit, and knows what the user did up "
@@ -81,27 +90,43 @@ def replay(folder: Path) -> Article:
     )
 
 
-def _with_everything(answer: Answer) -> str:
-    """Whether a model does best with the longest history."""
-    best = answer.verdict["best_history"]
-    gain = -answer.curve()["loss"][best]
-    everything = answer.panel.amount(answer.panel.reference)
-    if not gain > answer.verdict["tolerance"]:
-        return f"With {everything}, {answer.model} is within the tolerance of its best."
-    amount = answer.panel.amount(best)
-    return f"With {amount}, {answer.model} does {percent(gain)} better than with {everything}."
+def _harmed(answers: list[Answer]) -> str:
+    """Which models do worse with the longest history than with a shorter one."""
+    harmed = []
+    spared = []
+    for answer in answers:
+        best = answer.verdict["best_history"]
+        gain = -answer.curve()["loss"][best]
+        if gain > answer.verdict["tolerance"]:
+            amount = answer.panel.amount(best)
+            harmed.append(f"{answer.model} ({percent(gain)} better with only {amount})")
+        else:
+            spared.append(answer.model)
+    if not harmed:
+        return "Here they seem to harm none of the models."
+    others = f", but not {words.listed(spared)}" if spared else ""
+    return f"They seem to harm {words.listed(harmed)}{others}."
 
 
-def _served(name: str, answer: Answer) -> str:
-    shortest = answer.panel.lengths[0]
-    cost = words.cost(answer.curve()["cost"][shortest])
+def _change_by_replay(fresh: Answer, frozen: Answer) -> str:
+    """Whether the length that seems enough is another, and what the shortest costs either way."""
+    amount = fresh.panel.amount
+    if seems_enough(fresh) == seems_enough(frozen):
+        text = f"It seems not: either way, {fresh.model} needs {amount(seems_enough(fresh))}."
+    else:
+        text = (
+            f"It seems to: {fresh.model} needs {amount(seems_enough(fresh))} when replayed, and "
+            f"{frozen.panel.amount(seems_enough(frozen))} when frozen."
+        )
+    shortest = fresh.panel.lengths[0]
+    costs = [words.cost(answer.curve()["cost"][shortest]) for answer in (fresh, frozen)]
     return (
-        f"{name.title()}, {answer.model} reaches {words.score(answer.best_value)}, and the cost of "
-        f"keeping only {answer.panel.amount(shortest)} is {cost}."
+        f"{text} The cost of keeping only {amount(shortest)} is {costs[0]} replayed, and "
+        f"{costs[1]} frozen. These are estimates, for all users."
     )
 
 
-def _differences(result: lkmnd.StudyResult, pairs: dict[str, str]) -> list[Table]:
+def _differences(result: lkmnd.StudyResult, pairs: dict[str, str]) -> list[Block]:
     """The paired difference within each pair of models, at each length."""
     table = lkmnd.compare_results({"replayed": result}).differences.query("at == 'same'")
     rows: dict[str, dict[str, str]] = {}

@@ -14,13 +14,29 @@ from lkmnd.analysis.bounds import MIN_USERS, Pooled
 from lkmnd.analysis.panel import Panel
 from lkmnd.analysis.sample import Numbers, Sample
 from lkmnd.evaluation.metrics import Metric, Values
+from lkmnd.evaluation.tasks import RANKING
 
-_PROTOCOL = ("serve", "candidates", "relevant", "exclude_seen", "list_length", "max_queries")
+_LIST_SETTINGS = ("candidates", "relevant", "exclude_seen", "list_length", "max_queries")
 _COLUMNS = [
-    *("task", "policy", "metric", "at"),
-    *("study", "model", "history", "value"),
-    *("other_study", "other_model", "other_history", "other_value"),
-    *("loss", "loss_low", "loss_high", "confidence", "paired", "n_users", "note"),
+    "task",
+    "policy",
+    "metric",
+    "at",
+    "study",
+    "model",
+    "history",
+    "value",
+    "other_study",
+    "other_model",
+    "other_history",
+    "other_value",
+    "loss",
+    "loss_low",
+    "loss_high",
+    "confidence",
+    "paired",
+    "n_users",
+    "note",
 ]
 
 
@@ -96,7 +112,8 @@ def differences(contenders: Sequence[Contender], confidence: float) -> pd.DataFr
 def _pair_rows(one: Contender, other: Contender, confidence: float) -> Iterator[dict[str, Any]]:
     mismatch = one.mismatch(other)
     notes = [f"not paired: {mismatch}"] if mismatch else []
-    unlike = [name for name in _PROTOCOL if one.setting(name) != other.setting(name)]
+    names = _LIST_SETTINGS if one.panel.task.ability is RANKING else ()
+    unlike = [name for name in ("serve", *names) if one.setting(name) != other.setting(name)]
     if unlike:
         notes.append(f"the studies differ in {', '.join(unlike)}")
 

@@ -1,16 +1,17 @@
 """The decision for one model, in plain words. The report and the terminal both show it."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.sentences import remarks
-from lkmnd.analysis.wording import people, percent
+from lkmnd.analysis.wording import in_words, people, percent, rough_span
 from lkmnd.report import words
-from lkmnd.report.answers import Answer, leading, under_main_policy
+from lkmnd.report.answers import Answer, by_accuracy, leading, under_main_policy
 from lkmnd.report.blocks import Block, Card, Fact, Lead
 from lkmnd.results.tables import series_label
 from lkmnd.splitting.policies import RECENT, Random
@@ -131,11 +132,39 @@ def limits(answer: Answer) -> list[str]:
     for caution in cautions(answer.panel, answer.length):
         if not (answer.is_confirmed and caution in answer.refusal):
             found.append(f"Caution: {caution}.")
+    if answer.verdict["status"] == "not-saturated":
+        found += [*_untried_gap(answer), *_weaker_model(answer)]
     if answer.choice is None:
         others = [a.policy for a in result.answers if a.model == answer.model and a.choice]
         if others:
             found.append(f"It has a confirmed rule under another policy: {words.listed(others)}.")
     return found
+
+
+def _untried_gap(answer: Answer) -> Iterator[str]:
+    """If the longest history is over twice the next, one between them might still do."""
+    panel = answer.panel
+    longest = [length for length in panel.lengths if length not in panel.untested][-2]
+    days = panel.days.max(axis=1)
+    if days[panel.reference] > 2 * days[longest]:
+        yield (
+            f"Nothing between {in_words(longest)} and {in_words(panel.reference)} (about "
+            f"{rough_span(days[panel.reference])}) was tried. Add such a length to --history."
+        )
+
+
+def _weaker_model(answer: Answer) -> Iterator[str]:
+    """The most accurate of the weaker models that would make the history look worthless."""
+    rivals = [other for other in answer.result.answers if other.policy == answer.policy]
+    ranked = by_accuracy(rivals)[answer.task]
+    for other in ranked[ranked.index(answer) + 1 :]:
+        if other.curve()["cost"].get(answer.length, inf) <= answer.verdict["tolerance"]:
+            yield (
+                f"A weaker model would hide this: {other.model} seems to do as well with "
+                f"{answer.panel.amount(answer.length)}, but its best {answer.metric.name} is "
+                f"{words.score(other.best_value)}, against {words.score(answer.best_value)}."
+            )
+            return
 
 
 def _about(answer: Answer) -> str:

@@ -30,6 +30,8 @@ def comparison_page(comparison: "StudyComparison") -> Page:
     caption = "Accuracy for all users, against the history that is kept, on a logarithmic axis."
     if len(_curves(comparison)) > figures.MAX_MODELS:
         caption += f" It shows the first {figures.MAX_MODELS} models."
+    if not comparison.differences["paired"].all():
+        caption += " Some of them took different tests, so compare their shapes, not their heights."
     opening: list[Block] = [
         Figure("history", comparison_figure(comparison), caption),
         Table(models_table(comparison), "Each at its shortest confirmed history, or the nearest."),
@@ -66,11 +68,13 @@ def models_table(comparison: "StudyComparison") -> pd.DataFrame:
 
 
 def differences_table(comparison: "StudyComparison") -> pd.DataFrame:
-    """Each model against the most accurate of its task, both at their best lengths."""
+    """Each model against the most accurate that took the same tests, or else of its task."""
     best = comparison.differences[comparison.differences["at"] == "best"]
     has_policies = (best["policy"] != RECENT.name).any()
     rows = []
-    for pair in best.drop_duplicates(["study", "model", "policy", "task"]).itertuples():
+    paired_first = best.sort_values("paired", ascending=False, kind="stable")
+    chosen = paired_first.drop_duplicates(["study", "model", "policy", "task"]).sort_index()
+    for pair in chosen.itertuples():
         interval = ""
         if isfinite(pair.loss_low) and isfinite(pair.loss_high):
             interval = f"{words.change(pair.loss_low)} to {words.change(pair.loss_high)}"
@@ -94,8 +98,9 @@ def difference_blocks(comparison: "StudyComparison") -> list[Block]:
     if comparison.differences.empty:
         return ["No two models share a task, a policy and a metric, so there are no differences."]
     caption = (
-        "Each model against the most accurate of its task, both at their best lengths. There is an "
-        "interval only where both took the same tests. It does not allow for picking the best."
+        "Each model against the most accurate that took the same tests, both at their best "
+        "lengths. The interval does not allow for picking the best. A difference that is not "
+        "paired has none, and may come from the tests alone."
     )
     return [Table(differences_table(comparison), caption)]
 

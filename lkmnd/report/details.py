@@ -171,6 +171,8 @@ def _burden_sentence(answer: Answer, groups: pd.DataFrame) -> str:
         return f"{_subject(answer)}, no group has enough users to tell who pays."
     worst = large.loc[large["loss"].idxmax()]
     whom = f"users who had {worst['activity']} rows"
+    if groups["loss"].max() > worst["loss"]:
+        whom = f"of the groups of {_MIN_GROUP} or more, {whom}"
     tolerance = answer.verdict["tolerance"]
     if worst["loss"] > tolerance:
         return (

@@ -81,7 +81,7 @@ def periods_figure(result: "StudyResult") -> pn.ggplot:
         )
     rows = pd.concat(parts)
     rows = rows[np.isfinite(rows["loss"])]
-    rows["panel"] = style.literal(rows["panel"], 60)
+    rows["panel"] = style.literal(rows["panel"], 52)
     gap = (rows["end"] - rows["start"]) / 12
     bars = rows.assign(start=rows["start"] + gap, end=rows["end"] - gap)
     return (
@@ -110,7 +110,7 @@ def policies_figure(result: "StudyResult") -> pn.ggplot:
                 rows.assign(policy=answer.policy, panel=_panel_title(answer, answer.model))
             )
     rows = pd.concat(parts)
-    rows["panel"] = style.literal(rows["panel"], 60)
+    rows["panel"] = style.literal(rows["panel"], 52)
     rows["policy"] = style.literal(rows["policy"])
     return (
         pn.ggplot(rows, pn.aes("kept", "value", color="colour", shape="policy", linetype="policy"))
@@ -167,7 +167,7 @@ def curves_figure(rows: pd.DataFrame, names: Sequence[str]) -> pn.ggplot:
     keys = style.named(names, shown=set(rows["name"]))
     rows = rows.assign(
         name=rows["name"].map(dict(zip(names, style.literal(names), strict=True))),
-        panel=style.literal(rows["panel"], 60),
+        panel=style.literal(rows["panel"], 52),
     )
     return (
         pn.ggplot(rows, pn.aes("days", "value", color="name", shape="name"))

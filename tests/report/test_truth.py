@@ -197,3 +197,17 @@ def test_the_terminal_gives_the_reports_decision(cli, logs, tmp_path):
     command = shlex.split(re.search("lkmnd minimize .*", output)[0])
     assert command[2:5] == [str(log), "--decision", str(tmp_path / "my results/decision.json")]
     cli(*command[1:-2], "--dry-run")
+
+
+def test_a_weak_model_and_an_untried_gap_are_pointed_out(logs, tmp_path):
+    log = logs / "steady.parquet"
+    result = study(log, ["bias:damping=100000", "bias"], **DESIGN | {"history": "90d,all"})
+    result.save(tmp_path)
+    (card,) = cards((tmp_path / "report.html").read_text())
+    best = result.curves.query("population == 'all' and metric == 'RMSE'").groupby("variant").value
+    weak = best.min()["damping=100000"]
+    assert (
+        "bias:damping=100000 seems to do as well with 90 days, but its best RMSE is "
+        f"{weak:.4f}, against {best.min()['default']:.4f}."
+    ) in text_of(card)
+    assert "Nothing between 90 days and all history (about 3.7 years) was tried." in text_of(card)

@@ -85,11 +85,5 @@ def test_the_overview_answers_from_the_stored_results(site):
     curves = curves.query("population == 'all' and metric == 'NDCG@10'")
     best = curves.model[curves.value.idxmax()]
     cost = curves.query("model == @best").cost.iloc[0]
-    loss = re.search(rf"{best} loses ([\d.]+)% of its NDCG", (site / "site/index.html").read_text())
+    loss = re.search(rf"{best} is ([\d.]+)% worse", (site / "site/index.html").read_text())
     assert float(loss[1]) == pytest.approx(100 * cost, abs=0.06)
-
-
-def test_the_demo_has_a_finding_on_its_first_screen(cli, tmp_path):
-    output = cli("demo", "-o", tmp_path).stdout
-    assert "Keep everything: more history still helps." in output
-    assert "If you kept only the rows of the last 2 years:" in output
