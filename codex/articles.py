@@ -84,7 +84,8 @@ def need(answer: Answer) -> str:
     verdict = answer.verdict
     within = f"to come within {percent(verdict['tolerance'])} of its best {answer.metric.name}"
     if answer.is_confirmed:
-        text = f"It is confirmed that {answer.model} needs only {panel.amount(answer.length)} {within}."
+        amount = panel.amount(answer.length)
+        text = f"It is confirmed that {answer.model} needs only {amount} {within}."
     elif verdict["status"] == "not-saturated":
         text = f"It takes more than {panel.amount(answer.length)} for {answer.model} {within}."
     else:

@@ -53,9 +53,9 @@ def speed(file: Path) -> Article:
     return Article(
         question="How fast is lkmnd, beside other tools for the same jobs?",
         answer=(
-            f"lkmnd is faster than the fastest peer in {(ratios['ratio'] > 1).sum()} of {len(ratios)} "
-            f"comparisons, and {ratios['ratio'].median():.1f} times as fast at the median. Those "
-            f"peers are {words.listed(sorted(peers, key=str.lower))}."
+            f"lkmnd is faster than the fastest peer in {(ratios['ratio'] > 1).sum()} of "
+            f"{len(ratios)} comparisons, and {ratios['ratio'].median():.1f} times as fast at the "
+            f"median. Those peers are {words.listed(sorted(peers, key=str.lower))}."
         ),
         method=[
             "Each job is timed for lkmnd and for its peers on the same log and machine, with "

@@ -45,7 +45,10 @@ def words_of(svg):
     return " ".join(ElementTree.fromstring(svg).itertext())
 
 
-@pytest.mark.parametrize("case", CASES)
+SLOW = {"twelve models": pytest.mark.system}
+
+
+@pytest.mark.parametrize("case", [pytest.param(name, marks=SLOW.get(name, ())) for name in CASES])
 def test_the_report_has_what_the_study_has(frame, tmp_path, case):
     result = study(frame.assign(user_id="person" + frame.user_id.astype(str)), **CASES[case])
     page = page_of(result, tmp_path)

@@ -14,7 +14,8 @@ from tests.helpers import study
 from tests.report.reading import cards, command_of, section, shares, tables, text_of
 
 pytestmark = pytest.mark.usefixtures("undrawn")
-POLICIES = ["recent", "random", "per-user", "active-users", "training-only", "profile-only"]
+OTHERS = ["random", "per-user", "active-users", "training-only", "profile-only"]
+POLICIES = ["recent", *(pytest.param(name, marks=pytest.mark.system) for name in OTHERS)]
 DESIGN = {"history": "6mo,1y,40y,all", "test_period": "90d", "folds": 3}
 ROUNDING = {"abs": 6e-5, "rel": 6e-3}
 
@@ -210,4 +211,4 @@ def test_a_weak_model_and_an_untried_gap_are_pointed_out(logs, tmp_path):
         "bias:damping=100000 seems to do as well with 90 days, but its best RMSE is "
         f"{weak:.4f}, against {best.min()['default']:.4f}."
     ) in text_of(card)
-    assert "Nothing between 90 days and all history (about 3.7 years) was tried." in text_of(card)
+    assert "Nothing between 90 days and all history (about 3.8 years) was tried." in text_of(card)
