@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 type TaskName = Literal["rating", "topn"]
 
-BOTH: tuple[TaskName, ...] = ("rating", "topn")
-RANKING: tuple[TaskName, ...] = ("topn",)
+RATES_AND_RANKS: tuple[TaskName, ...] = ("rating", "topn")
+RANKS_ONLY: tuple[TaskName, ...] = ("topn",)
 
 _FLEXMF = "lenskit.flexmf:FlexMFImplicitScorer"
 
@@ -20,7 +20,7 @@ class Entry:
     path: str
     """Its class, as ``module:name``."""
     about: str
-    tasks: tuple[TaskName, ...] = BOTH
+    tasks: tuple[TaskName, ...] = RATES_AND_RANKS
     """What it can be measured on. The first is its own task."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Where its configuration differs from the class's default."""
@@ -28,7 +28,7 @@ class Entry:
 
 
 def _ranker(path: str, about: str, **settings: Any) -> Entry:
-    return Entry(path, about, RANKING, settings, needs_ratings=False)
+    return Entry(path, about, RANKS_ONLY, settings, needs_ratings=False)
 
 
 MODELS = {
@@ -45,7 +45,9 @@ MODELS = {
     "plsa": _ranker("lkmnd:PLSAScorer", "Probabilistic latent semantic analysis"),
     "lda": _ranker("lkmnd:LDAScorer", "Latent Dirichlet allocation"),
     "tfidf": _ranker("lkmnd:TFIDFScorer", "Content-based, on item text, genres and tags"),
-    "bias": Entry("lenskit.basic:BiasScorer", "Damped user and item means", BOTH, {"damping": 5}),
+    "bias": Entry(
+        "lenskit.basic:BiasScorer", "Damped user and item means", RATES_AND_RANKS, {"damping": 5}
+    ),
     "als-biased": Entry("lenskit.als:BiasedMFScorer", "Biased matrix factorization by ALS"),
     "iknn-explicit": Entry("lenskit.knn:ItemKNNScorer", "Item KNN on ratings"),
     "uknn-explicit": Entry("lenskit.knn:UserKNNScorer", "User KNN on ratings"),

@@ -7,7 +7,7 @@ from lkmnd.kernels import Floats, frozen
 from lkmnd.models.bmf.config import BiasedSGDConfig
 from lkmnd.models.bmf.kernels import fit_users
 from lkmnd.models.bmf.trainer import BiasedSGDTrainer, penalties_of
-from lkmnd.models.registry import BOTH
+from lkmnd.models.registry import RATES_AND_RANKS
 from lkmnd.models.scoring.factors import FactorScorer
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.scoring.profiles import Profiles
@@ -40,7 +40,7 @@ class BiasedSGDScorer(EpochScorer, FactorScorer):
     """
 
     config: BiasedSGDConfig
-    tasks = BOTH
+    tasks = RATES_AND_RANKS
     needs_ratings = True
 
     scale: Scale

@@ -7,7 +7,7 @@ from lkmnd.kernels import Floats, frozen
 from lkmnd.models.bpr.config import BPRConfig
 from lkmnd.models.bpr.fold_in import fit_users
 from lkmnd.models.bpr.trainer import BPRTrainer
-from lkmnd.models.registry import RANKING
+from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.scoring.factors import FactorScorer
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.training.epochs import EpochScorer
@@ -37,7 +37,7 @@ class BPRScorer(EpochScorer, FactorScorer):
     """
 
     config: BPRConfig
-    tasks = RANKING
+    tasks = RANKS_ONLY
 
     least_negatives: int = 512
     """How many other items a history is compared with when it is folded in, at the least."""

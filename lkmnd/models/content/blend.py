@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from lkmnd.data.datasets import dataset_window
 from lkmnd.kernels import Longs
-from lkmnd.models.registry import RANKING
+from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.saving.stored import Stored
 from lkmnd.models.scoring.inputs import item_numbers, scores_of
 
@@ -46,7 +46,7 @@ class ColdItemBlend(Stored, Trainable):
     """
 
     config: ColdItemBlendConfig
-    tasks = RANKING
+    tasks = RANKS_ONLY
 
     items: Vocabulary
     counts: Longs

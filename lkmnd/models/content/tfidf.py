@@ -19,7 +19,7 @@ from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.content.kernels import SparseRows, cosines, rows_of, sparse_rows
 from lkmnd.models.content.terms import is_textual, terms_of
-from lkmnd.models.registry import RANKING
+from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.scoring.base import Block
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in
@@ -74,7 +74,7 @@ class TFIDFScorer(HistoryScorer):
 
     config: TFIDFConfig
     weighs_ratings = True
-    tasks = RANKING
+    tasks = RANKS_ONLY
 
     names: list[str]
     """The attributes that are read."""

@@ -17,7 +17,7 @@ from lkmnd.models.knn.config import HybridItemKNNConfig
 from lkmnd.models.knn.kernels import Vote, predict
 from lkmnd.models.knn.pairs import STRUCTURES, Formula
 from lkmnd.models.knn.similarity import Neighbours, find_neighbours
-from lkmnd.models.registry import BOTH, RANKING, TaskName
+from lkmnd.models.registry import RANKS_ONLY, RATES_AND_RANKS, TaskName
 from lkmnd.models.scoring.base import Block
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.scoring.inputs import UNKNOWN, number_in, numbers_in
@@ -72,7 +72,7 @@ class HybridItemKNNScorer(HistoryScorer):
     @property
     def tasks(self) -> tuple[TaskName, ...]:
         """What the model can be measured on. A sum of similarities is no rating."""
-        return RANKING if self.config.feedback == "implicit" else BOTH
+        return RANKS_ONLY if self.config.feedback == "implicit" else RATES_AND_RANKS
 
     @property
     def needs_ratings(self) -> bool:

@@ -11,7 +11,14 @@ type HalfLife = Literal["auto"] | Annotated[float, Field(ge=1e-4, le=1e6)]
 
 
 class TrendingConfig(BaseModel, extra="forbid", allow_inf_nan=False):
-    """Settings of :class:`~lkmnd.TrendingScorer`."""
+    """
+    Settings of :class:`~lkmnd.TrendingScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.TrendingScorer(lkmnd.TrendingConfig(half_life=7))
+    """
 
     half_life: HalfLife = "auto"
     """The days after which an event counts half towards its item's popularity."""
@@ -24,14 +31,28 @@ class TrendingConfig(BaseModel, extra="forbid", allow_inf_nan=False):
 
 
 class RepeatConfig(TrendingConfig):
-    """Settings of :class:`~lkmnd.RepeatScorer`."""
+    """
+    Settings of :class:`~lkmnd.RepeatScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.RepeatScorer(lkmnd.RepeatConfig(repeat_half_life=30))
+    """
 
     repeat_half_life: HalfLife = "auto"
     """The days after which an event counts half towards its user's return to the item."""
 
 
 class TimeKNNConfig(RepeatConfig):
-    """Settings of :class:`~lkmnd.TimeKNNScorer`."""
+    """
+    Settings of :class:`~lkmnd.TimeKNNScorer`.
+
+    Example:
+        Build a scorer from them::
+
+            lkmnd.TimeKNNScorer(lkmnd.TimeKNNConfig(max_distance=5))
+    """
 
     pair_half_life: HalfLife = "auto"
     """The days after which a co-occurrence counts half."""

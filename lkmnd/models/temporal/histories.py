@@ -13,7 +13,7 @@ MAX_EVENTS = 5000
 """How many of a query's latest events are read, which bounds the cost of a query."""
 
 
-class Histories(NamedTuple):
+class QueryEvents(NamedTuple):
     """Query ``n``, at ``query_times[n]``, has the events from ``starts[n]`` up to ``ends[n]``."""
 
     query_times: Longs
@@ -29,7 +29,7 @@ class Histories(NamedTuple):
     """The least that is positive, or NaN for those above the mean of the query's ratings."""
 
 
-class Recent(NamedTuple):
+class RecentEvents(NamedTuple):
     """Room for one query's positive events, newest first."""
 
     items: Codes
@@ -37,12 +37,12 @@ class Recent(NamedTuple):
     strengths: Doubles
 
 
-def room_for_history() -> Recent:
-    return Recent(np.empty(MAX_EVENTS, np.int32), np.empty(MAX_EVENTS), np.empty(MAX_EVENTS))
+def room_for_history() -> RecentEvents:
+    return RecentEvents(np.empty(MAX_EVENTS, np.int32), np.empty(MAX_EVENTS), np.empty(MAX_EVENTS))
 
 
 @inline
-def read_recent(histories: Histories, query: int, recent: Recent, limit: int) -> int:
+def read_recent(histories: QueryEvents, query: int, recent: RecentEvents, limit: int) -> int:
     """Copy up to ``limit`` of a query's positive events into ``recent``, and return how many."""
     end = histories.ends[query]
     start = max(histories.starts[query], end - MAX_EVENTS)

@@ -13,7 +13,7 @@ from lkmnd.models.temporal.config import TimeKNNConfig
 from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features
-from lkmnd.models.temporal.histories import Histories, Recent, read_recent, room_for_history
+from lkmnd.models.temporal.histories import QueryEvents, RecentEvents, read_recent, room_for_history
 from lkmnd.models.temporal.pairing import (
     LOOKAHEAD,
     N_KINDS,
@@ -73,7 +73,7 @@ class PairFeatures(NamedTuple):
 class _Replay(NamedTuple):
     """The targets, as the kernels need them."""
 
-    histories: Histories
+    histories: QueryEvents
     cutoffs: Longs
     counts: Doubles
     """By target, step back and half-life: the count of that event's item at the cutoff."""
@@ -156,7 +156,7 @@ def _sweep_items(
     order: Codes,
     first_item: int,
     last_item: int,
-    recent: Recent,
+    recent: RecentEvents,
     features: PairFeatures,
 ) -> None:
     """Sweep through each item's events once, and fill in its targets' features on the way."""
@@ -244,7 +244,7 @@ def _sum_over_history(
     target: int,
     slots: _Slots,
     sums: Doubles,
-    recent: Recent,
+    recent: RecentEvents,
     steps: Codes,
     recencies: Floats,
     features: PairFeatures,

@@ -16,7 +16,7 @@ from lkmnd.models.temporal.decay import (
 )
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
-from lkmnd.models.temporal.histories import Histories
+from lkmnd.models.temporal.histories import QueryEvents
 from lkmnd.models.temporal.neighbours import Neighbours, find_neighbours
 from lkmnd.models.temporal.pair_replay import replay_pairs
 from lkmnd.models.temporal.pairing import make_pairing
@@ -136,7 +136,7 @@ def _repeat_features(targets: Targets, config: RepeatConfig) -> Features:
 
 
 @kernel
-def _find_repeats(histories: Histories, items: Codes) -> tuple[Longs, Codes]:
+def _find_repeats(histories: QueryEvents, items: Codes) -> tuple[Longs, Codes]:
     """History ``n`` has ``items[n]`` at the events ``repeats[bounds[n] : bounds[n + 1]]``."""
     bounds = np.zeros(len(items) + 1, np.int64)
     for target in range(len(items)):

@@ -20,7 +20,7 @@ from lkmnd.models.temporal.events import (
 )
 from lkmnd.models.temporal.histories import (
     NOTHING,
-    Histories,
+    QueryEvents,
     room_for_history,
 )
 from lkmnd.models.temporal.neighbours import Neighbours
@@ -105,13 +105,13 @@ class RepeatScorer(TrendingScorer):
         scores[order] = grouped
         return scores
 
-    def _read_histories(self, queries: Queries) -> Histories:
+    def _read_histories(self, queries: Queries) -> QueryEvents:
         """The events that the queries bring, or else their users' training events."""
         events = queries.events
         if events is None:
             users = numbers_in(self.users, queries.user_ids)
             is_known = users != UNKNOWN
-            return Histories(
+            return QueryEvents(
                 query_times=queries.query_times,
                 starts=frozen(self.histories.starts[users] * is_known, np.int64),
                 ends=frozen(self.histories.starts[users + 1] * is_known, np.int64),
@@ -124,7 +124,7 @@ class RepeatScorer(TrendingScorer):
         rule = self.config.positives
         is_rated = events.ratings is not None and rule != "all"
         strengths = event_strengths(events, self.typical_weight)
-        return Histories(
+        return QueryEvents(
             query_times=queries.query_times,
             starts=queries.starts,
             ends=queries.ends,

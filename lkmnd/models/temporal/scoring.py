@@ -8,8 +8,8 @@ from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.models.temporal.decay import Doubles, blended_decay
 from lkmnd.models.temporal.histories import (
     MAX_EVENTS,
-    Histories,
-    Recent,
+    QueryEvents,
+    RecentEvents,
     read_recent,
 )
 from lkmnd.models.temporal.neighbours import Neighbours
@@ -36,7 +36,7 @@ class Terms(NamedTuple):
 
 @kernel
 def add_to_rows(
-    histories: Histories, terms: Terms, recent: Recent, first: int, rows: Floats
+    histories: QueryEvents, terms: Terms, recent: RecentEvents, first: int, rows: Floats
 ) -> None:
     """Add the personal terms of the query ``first + n`` to ``rows[n]``."""
     steps = np.empty(len(terms.by_step), np.int32)
@@ -47,9 +47,9 @@ def add_to_rows(
 
 @kernel
 def add_to_pairs(
-    histories: Histories,
+    histories: QueryEvents,
     terms: Terms,
-    recent: Recent,
+    recent: RecentEvents,
     first: int,
     starts: Longs,
     columns: Codes,
@@ -70,10 +70,10 @@ def add_to_pairs(
 
 @inline
 def _add_terms(
-    histories: Histories,
+    histories: QueryEvents,
     query: int,
     terms: Terms,
-    recent: Recent,
+    recent: RecentEvents,
     steps: Codes,
     recencies: Floats,
     row: Floats,

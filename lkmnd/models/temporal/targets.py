@@ -8,7 +8,7 @@ from lkmnd.data.log import DAY
 from lkmnd.kernels import Codes, Longs, frozen, kernel
 from lkmnd.models.temporal.decay import Doubles, first_from
 from lkmnd.models.temporal.events import ByUser, TrainingEvents
-from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, Histories
+from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, QueryEvents
 
 LAG = 0.5
 """How many days before a target its model was trained."""
@@ -27,7 +27,7 @@ class Targets(NamedTuple):
     items: Codes
     counts: Doubles
     """How often each was drawn."""
-    histories: Histories
+    histories: QueryEvents
     """Its user's events strictly before it."""
     cutoffs: Longs
     """When its model was trained. None is later than the one before."""
@@ -54,7 +54,7 @@ def sample_targets(events: TrainingEvents) -> Targets:
     starts = np.maximum(by_user.starts[users], ends - MAX_EVENTS)
 
     kept = np.flatnonzero(ends > starts)
-    histories = Histories(
+    histories = QueryEvents(
         query_times=frozen(events.times[rows[kept]], np.int64),
         starts=frozen(starts[kept], np.int64),
         ends=frozen(ends[kept], np.int64),

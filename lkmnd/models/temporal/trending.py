@@ -11,7 +11,7 @@ from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs
 from lkmnd.kernels.threads import single_blas
-from lkmnd.models.registry import RANKING
+from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.scoring.base import ArrayScorer, Block
 from lkmnd.models.scoring.inputs import NO_TIME, UNKNOWN, listed_times, numbers_in
 from lkmnd.models.temporal.config import TrendingConfig
@@ -41,7 +41,7 @@ class TrendingScorer(ArrayScorer):
     """
 
     config: TrendingConfig
-    tasks = RANKING
+    tasks = RANKS_ONLY
 
     end: int
     """The time of the latest training event, in nanoseconds."""

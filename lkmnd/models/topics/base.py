@@ -8,7 +8,7 @@ import numpy as np
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.simd import aligned_zeros, padded
-from lkmnd.models.registry import RANKING
+from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.scoring.factors import FactorScorer, item_columns
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.topics.kernels import expected_counts, grid_chances, pair_chances
@@ -27,7 +27,7 @@ class TopicScorer(FactorScorer):
     query whose history is not its user's training rows gets the mixture that fits that history.
     """
 
-    tasks = RANKING
+    tasks = RANKS_ONLY
 
     @property
     def user_topics(self) -> Floats:
