@@ -31,7 +31,7 @@ class Paths:
 def opening(result: "StudyResult", paths: Paths) -> list[Block]:
     """A decision for each task, and what a reader must know before acting on one."""
     answers = leading(result)
-    blocks: list[Block] = [*_interruption(result), *(card(answer, paths) for answer in answers)]
+    blocks: list[Block] = [*interruption(result), *(card(answer, paths) for answer in answers)]
     if len(answers) > 1 and any(answer.choice for answer in answers):
         blocks.append("If the log serves more than one of these tasks, keep all that any needs.")
     return [*blocks, *failures(result)]
@@ -134,7 +134,9 @@ def limits(answer: Answer) -> list[str]:
             found.append(f"Caution: {caution}.")
     if answer.verdict["status"] == "not-saturated":
         found += [*_untried_gap(answer), *_weaker_model(answer)]
-    if answer.choice is None:
+    if answer.choice is not None:
+        found += _stronger_model(answer)
+    else:
         others = [a.policy for a in result.answers if a.model == answer.model and a.choice]
         if others:
             found.append(f"It has a confirmed rule under another policy: {words.listed(others)}.")
@@ -155,16 +157,29 @@ def _untried_gap(answer: Answer) -> Iterator[str]:
 
 def _weaker_model(answer: Answer) -> Iterator[str]:
     """The most accurate of the weaker models that would make the history look worthless."""
-    rivals = [other for other in answer.result.answers if other.policy == answer.policy]
-    ranked = by_accuracy(rivals)[answer.task]
+    ranked = _ranked(answer)
     for other in ranked[ranked.index(answer) + 1 :]:
         if other.curve()["cost"].get(answer.length, inf) <= answer.verdict["tolerance"]:
             yield (
-                f"A weaker model would hide this: {other.model} seems to do as well with "
+                f"A weaker model would hide this: {other.model} seems to need no more than "
                 f"{answer.panel.amount(answer.length)}, but its best {answer.metric.name} is "
                 f"{words.score(other.best_value)}, against {words.score(answer.best_value)}."
             )
             return
+
+
+def _stronger_model(answer: Answer) -> Iterator[str]:
+    """What is deleted for one model is lost to a better one too."""
+    best = _ranked(answer)[0]
+    lengths = answer.panel.lengths
+    if best.verdict["sufficient_history"] not in lengths[: lengths.index(answer.length) + 1]:
+        yield f"The more accurate {best.model} may need more than this, and deleting is for good."
+
+
+def _ranked(answer: Answer) -> list[Answer]:
+    """The models of its task and policy, the most accurate first."""
+    rivals = [other for other in answer.result.answers if other.policy == answer.policy]
+    return by_accuracy(rivals)[answer.task]
 
 
 def _about(answer: Answer) -> str:
@@ -191,7 +206,8 @@ def _minimize_command(answer: Answer, paths: Paths) -> str:
     return shlex.join(["lkmnd", "minimize", *paths.data, *options, "-o", "OUT"])
 
 
-def _interruption(result: "StudyResult") -> list[Block]:
+def interruption(result: "StudyResult") -> list[Block]:
+    """A warning, if these are the results so far of an interrupted study."""
     partial = result.study.get("partial")
     if partial is None:
         return []

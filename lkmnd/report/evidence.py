@@ -83,7 +83,7 @@ def record(result: "StudyResult") -> list[Block]:
             f"with {percent(criteria.confidence)} confidence"
         ),
     }
-    blocks: list[Block] = [Fields(study)]
+    blocks = [*cards.interruption(result), Fields(study), *cards.failures(result)]
     for answer in leading(result):
         blocks += [Heading(words.task_title(answer.task)), Fields(_recorded(answer))]
     review = decision["review_by"]

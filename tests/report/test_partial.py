@@ -8,6 +8,7 @@ import pytest
 import lkmnd
 from lkmnd.results.cells import CellStore
 from tests.helpers import study
+from tests.report.reading import section
 
 MODELS = ["bias", "bias:damping=50"]
 SETTINGS = {"folds": 3, "history": "2,all", "tolerance": 0.5, "jobs": 1}
@@ -39,7 +40,9 @@ def interrupt(log, folder, *, after, models=MODELS):
 def test_the_whole_folds_are_reported_and_delete_nothing(cli, log, tmp_path, undrawn):
     interrupt(log, tmp_path, after=9)
     assert "8 of its 12 tests" in cli("report", tmp_path).stdout
-    assert "Partial results" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "Partial results" in page.partition("<nav")[0]
+    assert "Partial results" in section(page, "for-the-record")
     partial = lkmnd.load_results(tmp_path)
     assert set(partial.verdicts.status) <= {"inconclusive", "not-saturated"}
     for ground in ("--results", "--decision"):

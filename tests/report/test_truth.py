@@ -208,7 +208,12 @@ def test_a_weak_model_and_an_untried_gap_are_pointed_out(logs, tmp_path):
     best = result.curves.query("population == 'all' and metric == 'RMSE'").groupby("variant").value
     weak = best.min()["damping=100000"]
     assert (
-        "bias:damping=100000 seems to do as well with 90 days, but its best RMSE is "
+        "bias:damping=100000 seems to need no more than 90 days, but its best RMSE is "
         f"{weak:.4f}, against {best.min()['default']:.4f}."
     ) in text_of(card)
     assert "Nothing between 90 days and all history (about 3.8 years) was tried." in text_of(card)
+
+    # The weak model's own decision warns of the better one.
+    result.judge(tolerance=0.04).save(tmp_path)
+    folded = section((tmp_path / "report.html").read_text(), "accuracy-against-history")
+    assert "The more accurate bias may need more than this" in text_of(folded)
