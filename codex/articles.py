@@ -9,7 +9,7 @@ from lkmnd.report import words
 from lkmnd.report.answers import Answer, by_accuracy, leading, under_main_policy
 from lkmnd.report.blocks import Block, Figure, Section, Table
 from lkmnd.report.figures import accuracy_figure
-from lkmnd.report.tables import length_table, model_table
+from lkmnd.report.tables import MODELS_CAPTION, length_table, model_table
 
 USUAL_MODELS = ["bmf", "fm-mcmc", "time-mf", "popular", "trending", "time-knn", "bpr", "plsa"]
 """These have the same colour on every page."""
@@ -60,8 +60,7 @@ def curves(result: lkmnd.StudyResult, name: str, caption: str) -> Figure:
 
 def findings(result: lkmnd.StudyResult) -> list[Block]:
     """A row for each model and policy."""
-    caption = "Each model at its shortest confirmed history, or else at the nearest to it."
-    return [Table(model_table(own), caption) for own in by_accuracy(result.answers).values()]
+    return [Table(model_table(own), MODELS_CAPTION) for own in by_accuracy(result.answers).values()]
 
 
 def leading_costs(result: lkmnd.StudyResult) -> list[Block]:

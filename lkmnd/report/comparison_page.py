@@ -12,7 +12,7 @@ from lkmnd.report import figures, words
 from lkmnd.report.answers import Answer, under_main_policy
 from lkmnd.report.blocks import Block, Fields, Figure, Links, Page, Section, Table
 from lkmnd.report.evidence import outline
-from lkmnd.report.tables import model_row, text_table
+from lkmnd.report.tables import MODELS_CAPTION, model_row, text_table
 from lkmnd.report.terms import with_terms
 from lkmnd.splitting.policies import RECENT
 
@@ -34,7 +34,7 @@ def comparison_page(comparison: "StudyComparison") -> Page:
         caption += " Some of them took different tests, so compare their shapes, not their heights."
     opening: list[Block] = [
         Figure("history", comparison_figure(comparison), caption),
-        Table(models_table(comparison), "Each at its shortest confirmed history, or the nearest."),
+        Table(models_table(comparison), MODELS_CAPTION),
     ]
     studies = {
         name: f"{result.study['data']['name']}: {outline(result)} The tolerance is "

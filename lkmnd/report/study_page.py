@@ -19,7 +19,7 @@ from lkmnd.report.blocks import (
     Table,
     Terms,
 )
-from lkmnd.report.tables import labels, length_table, model_table
+from lkmnd.report.tables import MODELS_CAPTION, labels, length_table, model_table
 from lkmnd.report.terms import with_terms
 from lkmnd.splitting.policies import RECENT
 
@@ -104,13 +104,9 @@ def models(result: "StudyResult") -> list[Block]:
             (answer for answer in result.answers if answer.task == task),
             key=lambda answer: order.index(answer.model),
         )
-        caption = (
-            "Each model at its shortest confirmed history, or else at the nearest to it. The cost "
-            "is that for all users or for returning users, whichever decided the finding."
-        )
         blocks += [
             Heading(words.task_title(task)),
-            Table(model_table(answers), caption, colours=figures.model_colours(result)),
+            Table(model_table(answers), MODELS_CAPTION, colours=figures.model_colours(result)),
             *_cautions(answers),
             *_least_history(result, task),
         ]

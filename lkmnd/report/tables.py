@@ -13,6 +13,10 @@ from lkmnd.report.answers import Answer
 from lkmnd.results.tables import TIME_COLUMNS, series_label
 from lkmnd.splitting.policies import RECENT
 
+MODELS_CAPTION = (
+    "Each model at its shortest confirmed history, or else at the nearest to it. The cost is that "
+    "for all users or for returning users, whichever decided the finding."
+)
 _NUMBER = r"([-+]?[\d,.]*[%x]?|none|no change|(under|over) .*%)( \(.*\)| better| worse)?|all"
 
 
