@@ -78,7 +78,7 @@ def test_calendar_folds_follow_the_calendar():
         (range(5), {}, "5 rows are too few"),
         (range(50), {"segments": 4}, "4 folds need at least 5 segments"),
         (range(50), {"test_period": "30d"}, "leave nothing to train on"),
-        ([*range(50), 10**9], {"test_period": "1d"}, "fold 1 .* has no rows to test on"),
+        ([*range(50), 10**8], {"test_period": "1d"}, "fold 1 .* has no rows to test on"),
         (range(50), {"segments": 10**9}, "takes 2 to 1,000 segments"),
     ],
 )

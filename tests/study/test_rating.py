@@ -110,7 +110,7 @@ def test_each_of_lenskits_rating_models_runs(frame, name, monkeypatch):
 
 
 def test_more_history_helps_on_real_ratings(movielens):
-    curve = lkmnd.history_curve(movielens, "bias", progress=False).curves
+    curve = lkmnd.history_curve(movielens, "bias", segments=11, progress=False).curves
     values = curve.query("population == 'all' and metric == 'RMSE'").set_index("history").value
     assert values.index.tolist() == [*"1234567", "all"]
     assert 0.95 < values["all"] < values["1"] < 1.05
