@@ -64,7 +64,7 @@ def test_daily_folds_fall_on_every_weekday(span):
 def test_closed_days_and_stray_dates_are_passed_over():
     days = evenly(300)
     open_days = days[(days % 7 < 5) & ~((days > 250) & (days < 262))]
-    log = log_of(np.concatenate([[-9000], open_days, [2000]]), life=2)
+    log = log_of(np.concatenate([[-5000], open_days, [2000]]), life=2)
     found = design(log)
     assert 90 <= days_back(found) <= 101
     for fold in found.folds:

@@ -92,7 +92,9 @@ def test_every_option_and_key_is_in_the_manual():
     "name", [name for name, entry in MODELS.items() if entry.path.startswith("lkmnd")]
 )
 def test_each_models_page_has_its_settings_and_their_defaults(name):
-    page = {"plsa": "topic-models", "lda": "topic-models"}.get(name, name)
+    shared_pages = dict.fromkeys(["plsa", "lda"], "topic-models")
+    shared_pages |= dict.fromkeys(["trending", "repeat", "time-knn"], "temporal")
+    page = shared_pages.get(name, name)
     text = (ROOT / f"docs/models/{page}.md").read_text()
     inherited = choose_model("bmf").prototype.dump_config() if name == "time-mf" else {}
     for key, value in choose_model(name).prototype.dump_config().items():
