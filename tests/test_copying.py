@@ -297,4 +297,8 @@ def test_the_next_run_clears_what_a_kill_left(log_file, tmp_path):
     (left,) = tmp_path.glob(".*")
     assert left.stat().st_mode & 0o777 == 0o700
     minimize(log_file, tmp_path / "out.csv")
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["in", "out.csv", "out.csv.receipt.json"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == [
+        "in",
+        "out.csv",
+        "out.csv.receipt.json",
+    ]
