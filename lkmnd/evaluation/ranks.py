@@ -82,7 +82,7 @@ class Ranks(NamedTuple):
             ranks=np.empty(n_targets, np.int32),
             rivals=np.empty(n_targets, np.int32),
             unrated=np.empty(n_queries, np.int32),
-            filled=np.empty(n_queries, np.float32),
+            filled=np.zeros(n_queries, np.float32),
             retired=np.zeros(n_queries, np.float32),
             lists=np.full((n_queries, n_listed), -1, np.int32),
             scores=np.empty((n_queries, n_listed), np.float32),
@@ -121,9 +121,9 @@ def rank_queries(queries: Longs, scores: Scores, inputs: RankingInputs, out: Ran
 
         # Describe the list.
         length = min(inputs.length, n_allowed)
-        n_scored = _count_above(keys, _ABOVE_UNSCORED)
-        out.filled[query] = max(length - n_scored, 0) / max(length, 1)
-        if length and len(inputs.retired.items):
+        bar = max(_best_retired(keys, inputs.retired, moment), _ABOVE_UNSCORED)
+        if _count_above(keys, bar) < length:  # otherwise all of it is scored, and none is retired
+            out.filled[query] = max(length - _count_above(keys, _ABOVE_UNSCORED), 0) / length
             n_places = min(FIRST_PLACES, length)
             out.retired[query] = _count_retired(keys, n_places, inputs.retired, moment) / n_places
         if length and out.lists.shape[1]:
@@ -222,9 +222,21 @@ def _count_above(keys: Longs, bar: int | np.int64) -> int:
     return count
 
 
+@inline
+def _best_retired(keys: Longs, retired: Absences, moment: int) -> int:
+    best = _LEFT_OUT
+    for n in range(len(retired.items)):
+        if retired.starts[n] <= moment < retired.ends[n]:
+            best = max(best, keys[retired.items[n]])
+    return best
+
+
 @kernel
 def _count_retired(keys: Longs, n_places: int, retired: Absences, moment: int) -> int:
     """How many of the first places retired items take."""
+    if not len(retired.items):
+        return 0
+
     # Keep the largest keys so far, in descending order. Few keys get past the first test.
     best = np.full(n_places, _LEFT_OUT, np.int64)
     least = _LEFT_OUT

@@ -52,6 +52,11 @@ class StudyModel:
     def label(self) -> str:
         return series_label(self.model.name, self.model.variant)
 
+    def prepare(self, window: Window) -> None:
+        """Derive the window's matrix, which models share, so that no training's time has it."""
+        if not self.model.is_plain and getattr(self.model.prototype, "uses_matrix", True):
+            _ = window.matrix
+
     def trained(self, window: Window, rng: np.random.Generator) -> ModelAdapter:
         """A fresh copy of the model, trained on a window."""
         (own_stream,) = rng.spawn(1)  # which leaves the model's random numbers as they are

@@ -135,6 +135,7 @@ class Worker:
     def _run(self, job: Job) -> dict[str, CellResult]:
         evaluator = self.evaluator(self.models[job.model].task, job.training.fold)
         window = self._window(job.training, job.repeat)
+        self.models[job.model].prepare(window)
         with Meter() as training:
             model = self._train(job, window)
         training_costs = {

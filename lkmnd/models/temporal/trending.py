@@ -42,6 +42,7 @@ class TrendingScorer(ArrayScorer):
 
     config: TrendingConfig
     tasks = RANKS_ONLY
+    uses_matrix = False
 
     end: int
     """The time of the latest training event, in nanoseconds."""
