@@ -19,12 +19,17 @@ def judge_first_job(
         return
     tests = [result.summary for result in outcome.values()]
     training = tests[0]
-    wall = training["train_time"] + sum(test["infer_time"] for test in tests)
+    testing_time = sum(test["infer_time"] for test in tests)
+    wall = training["train_time"] + testing_time
     cpu = training["train_cpu"] + sum(test["infer_cpu"] for test in tests)
-    n_left = sum(other.model == job.model for other in jobs) - 1
+
+    # Training takes time in proportion to the rows, and testing as long at every length.
+    costs = [other.cost for other in jobs if other.model == job.model]
+    time_left = training["train_time"] * (sum(costs) / max(job.cost, 1) - 1)
+    time_left += testing_time * (len(costs) - 1)
     context.peak_memory = max(context.peak_memory, training["train_mem"])
     context.side_by_side[job.model] = (
-        wall * n_left > WORTH_PROCESSES
+        time_left > WORTH_PROCESSES
         and cpu < BUSY_SHARE * context.cores * wall
         and processes_that_fit(context) > 1
         and context.worker.can_send(job.model)
