@@ -217,3 +217,43 @@ def test_a_weak_model_and_an_untried_gap_are_pointed_out(logs, tmp_path):
     result.judge(tolerance=0.04).save(tmp_path)
     folded = section((tmp_path / "report.html").read_text(), "accuracy-against-history")
     assert "The more accurate bias may need more than this" in text_of(folded)
+
+
+def test_models_and_policies_are_compared_as_the_tables_have_them(logs, tmp_path):
+    models = ["bias:damping=100000", "bias"]
+    policies = ["recent", "per-user"]
+    design = DESIGN | {"history": "6mo,1y,all", "tolerance": 0.3}
+    result = study(logs / "steady.parquet", models, policy=policies, **design)
+    result.save(tmp_path)
+    html = (tmp_path / "report.html").read_text()
+    names = {"default": "bias", "damping=100000": "bias:damping=100000"}
+    verdicts = result.verdicts.query("population == 'headline'")
+    curves = result.curves.query("population == 'all' and metric == 'RMSE'")
+    deletions = result.deletions.set_index(["policy", "history"])
+
+    # Each model and policy has its own best score, cost and share of deleted rows.
+    (comparison,) = [table for table in tables(html) if "Best RMSE" in table[0]]
+    rows = {(row["Model"], row["Policy"]): row for row in comparison}
+    assert len(rows) == len(verdicts) == 4
+    for verdict in verdicts.itertuples():
+        row = rows[names[verdict.variant], verdict.policy]
+        own = curves[(curves.variant == verdict.variant) & (curves.policy == verdict.policy)]
+        assert float(row["Best RMSE"]) == approx(own.value.min(), abs=5e-5)
+        assert_cost(row["Cost"], verdict.cost, verdict.cost_high)
+        counts = deletions.loc[verdict.policy, verdict.cost_history]
+        share = counts["rows_deleted"] / counts["rows"]
+        assert shares(row["Rows deleted"]) == approx([share], abs=0.00501)
+
+    # The weak model never comes near the best, and the other does with a year.
+    recent = curves.query("policy == 'recent'")
+    near = recent[recent.value <= 1.3 * recent.value.min()]
+    assert set(near.variant) == {"default"} and set(near.history) == {"1y", "all"}
+    assert "bias seems to need least: the rows of the last year." in text_of(html)
+
+    # The returning users' part of the tests is counted from the users' own rows.
+    tests = result.user_metrics.query(
+        "variant == 'default' and policy == 'recent' and history == 'all'"
+    )
+    share = tests.n_test[tests.n_history > 0].sum() / tests.n_test.sum()
+    sentence = re.search(r"Returning users account for \S+", text_of(html))[0]
+    assert shares(sentence) == approx([share], abs=0.00501)
