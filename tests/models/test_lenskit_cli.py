@@ -6,12 +6,16 @@ import subprocess
 import sys
 from pkgutil import resolve_name
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from lenskit import Pipeline, recommend
+from lenskit.als import ImplicitMFScorer
 from lenskit.cli.recommend import recommend as recommend_command
 from lenskit.cli.train import train
 from lenskit.cli.tune import tune
+from lenskit.data import Dataset
+from lenskit.training import TrainingOptions
 from lenskit.tuning import PipelineTuner, TuningSpec
 
 import lkmnd
@@ -83,7 +87,8 @@ def test_a_search_starts_with_the_default_model_and_trains_it_in_full(name):
 
 
 @pytest.mark.parametrize("name", searched(quick=lambda name: name in ("hybrid-knn", "lda")))
-def test_lenskit_tune_ends_no_worse_than_the_defaults(split, tmp_path, name):
+def test_lenskit_tune_ends_no_worse_than_the_defaults(split, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("lenskit.tuning._base.spawn_seed", lambda _: np.random.SeedSequence(0))
     file = CONFIGS / f"search/{name}.toml"
     search = TuningSpec.load(file).search
     data = ["-T", split / "tune/train", "-V", split / "tune/test.parquet"]
@@ -97,3 +102,14 @@ def test_lenskit_tune_ends_no_worse_than_the_defaults(split, tmp_path, name):
     best = json.loads((tmp_path / "best-result.json").read_text())
     better = min if search.metric == "RMSE" else max
     assert 0 < final_value(best) == better(final_value(default), final_value(other)) < 1.5
+
+
+def test_implicit_als_can_be_solved_at_the_hardest_point_of_its_search(split):
+    space = TuningSpec.load(CONFIGS / "search/als-implicit.toml").space["scorer"]
+    scorer = ImplicitMFScorer(
+        embedding_size=space["embedding_size"].max,
+        regularization=space["regularization"].min,
+        weight=space["weight"].max,
+    )
+    scorer.train(Dataset.load(split / "tune/train"), TrainingOptions(rng=0))
+    assert np.isfinite(scorer.item_embeddings).all()
