@@ -26,7 +26,7 @@ def pytest_generate_tests(metafunc):
             chosen = [(data, "own")]
         metafunc.parametrize("work", chosen, ids="-".join, indirect=True, scope="session")
     if "factors" in metafunc.fixturenames:
-        metafunc.parametrize("factors", map(int, listed("factors")))
+        metafunc.parametrize("factors", [int(count) for count in listed("factors")])
 
 
 @pytest.fixture(scope="session")

@@ -9,9 +9,11 @@ import lkmnd
 from benchmarks.commands import LKMND, time_process
 
 EVERY_MODEL = """
-import lkmnd, lkmnd.demo
-log = lkmnd.demo.demo_log().take(slice(3000))
-models = [*lkmnd.demo.MODELS, "plsa", "lda", "tfidf"]
+import lkmnd
+from lkmnd.data.demo import demo_log
+log = demo_log().take(slice(3000))
+models = ["bias", "bmf", "time-mf", "fm-mcmc", "hybrid-knn", "bpr", "plsa", "lda", "tfidf"]
+models += ["trending", "repeat", "time-knn"]
 lkmnd.history_curve(log, models, history="1", folds=1, progress=False)
 """
 

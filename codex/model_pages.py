@@ -11,7 +11,8 @@ from lkmnd.analysis.wording import percent
 from lkmnd.report import words
 from lkmnd.report.answers import by_accuracy
 from lkmnd.report.blocks import Figure, Lead, Section, Table
-from lkmnd.report.tables import text_table, written
+from lkmnd.report.plain_text import written
+from lkmnd.report.tables import text_table
 
 
 def knn(folder: Path) -> Article:

@@ -31,8 +31,8 @@ def cutoffs(data: tuple[Path, ...], output: Path | None, as_json: bool, **settin
     """Find clean dates that split DATA into training, tuning and test parts."""
     from lkmnd.data.reading import read_events
     from lkmnd.data.reading.options import ReadOptions
+    from lkmnd.report.plain_text import plain_console, print_table
     from lkmnd.report.split_tables import part_table, tested_table
-    from lkmnd.report.terminal import plain_console, print_table
     from lkmnd.results.folder import Folder
     from lkmnd.splitting.summary import find_cutoffs
 

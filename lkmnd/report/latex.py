@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from lkmnd.report.tables import is_numeric
+from lkmnd.report.plain_text import is_numeric
 
 # Brackets and a star would be taken for options of the line break before them.
 _ESCAPES = str.maketrans(

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lkmnd.report.blocks import FIGURE_FORMATS, Block, Figure, Page
-from lkmnd.report.tables import is_numeric
+from lkmnd.report.plain_text import is_numeric
 
 
 def write_page(page: Page, folder: Path) -> None:

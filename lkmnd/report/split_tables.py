@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from lkmnd.report.tables import written
+from lkmnd.report.plain_text import written
 from lkmnd.splitting.summary import SplitSummary
 
 

@@ -1,7 +1,6 @@
 """Tables for people to read: short headings, and cells that are already text."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import Any
 
 import pandas as pd
@@ -10,6 +9,7 @@ from lkmnd.analysis.panel import DECIDING
 from lkmnd.analysis.wording import in_words
 from lkmnd.report import words
 from lkmnd.report.answers import Answer
+from lkmnd.report.plain_text import written
 from lkmnd.results.tables import TIME_COLUMNS, series_label
 from lkmnd.splitting.policies import RECENT
 
@@ -17,26 +17,11 @@ MODELS_CAPTION = (
     "Each model at its shortest confirmed history, or else at the nearest to it. The cost is that "
     "for all users or for returning users, whichever decided the finding."
 )
-_NUMBER = r"([-+]?[\d,.]*[%x]?|none|no change|(under|over) .*%)( \(.*\)| better| worse)?|all"
 
 
 def labels(table: pd.DataFrame) -> list[str]:
     """The model of each row, as a user would type it."""
     return list(map(series_label, table["model"], table["variant"]))
-
-
-def written(values: pd.Series, form: str) -> pd.Series:
-    """Numbers in a format, with nothing for one that is missing or infinite."""
-    known = values.notna() & ~values.isin([inf, -inf])
-    return pd.Series(
-        [format(value, form) if shown else "" for value, shown in zip(values, known, strict=True)],
-        values.index,
-    )
-
-
-def is_numeric(column: pd.Series) -> bool:
-    """Whether a column of text is aligned to the right."""
-    return bool(column.astype(str).str.fullmatch(_NUMBER).all())
 
 
 def text_table(rows: Sequence[dict[str, str]]) -> pd.DataFrame:

@@ -1,12 +1,8 @@
 """Results as the command line prints them."""
 
-import sys
 from typing import TYPE_CHECKING
 
-import pandas as pd
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from lkmnd.analysis.sentences import cause_sentences
@@ -15,30 +11,12 @@ from lkmnd.report import cards
 from lkmnd.report.answers import by_accuracy
 from lkmnd.report.blocks import Card, texts_of
 from lkmnd.report.comparison_page import differences_table, models_table
-from lkmnd.report.tables import is_numeric, model_table
+from lkmnd.report.plain_text import plain_console, print_table
+from lkmnd.report.tables import model_table
 
 if TYPE_CHECKING:
     from lkmnd.api.compare import StudyComparison
     from lkmnd.api.result import StudyResult
-
-_STYLES = {"confirmed": "green", "costs too much": "red"}
-
-
-def plain_console() -> Console:
-    """A console on standard output that prints text as it is."""
-    width = None if sys.stdout.isatty() else 200  # a file or a pipe has no edge to wrap at
-    return Console(markup=False, highlight=False, emoji=False, width=width)
-
-
-def print_table(console: Console, frame: pd.DataFrame) -> None:
-    """Print a table whose cells are already text."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in frame.columns:
-        is_number = is_numeric(frame[name])
-        table.add_column(Text(name), justify="right" if is_number else "left", overflow="fold")
-    for row in frame.astype(str).itertuples(index=False):
-        table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
-    console.print("", table, "")
 
 
 def print_study(result: "StudyResult", paths: cards.Paths) -> None:

@@ -126,3 +126,16 @@ def test_loading_the_commands_imports_nothing_heavy():
     code = "import sys, lkmnd.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "lenskit", "pydantic", "rich"} & set(loaded)
+
+
+def test_cutoffs_imports_neither_models_nor_figures(tmp_path):
+    file = tmp_path / "log.csv"
+    rows = [f"{row % 7},{row % 11},{10**9 + row * 10**5}" for row in range(70)]
+    file.write_text("\n".join(["user,item,timestamp", *rows]))
+    code = (
+        "import sys; from lkmnd.cli.data import cutoffs; "
+        "cutoffs.main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code, file], text=True).split()
+    assert "lkmnd.splitting.summary" in loaded
+    assert not {"lenskit", "plotnine", "scipy.special"} & set(loaded)
