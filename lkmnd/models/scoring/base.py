@@ -18,6 +18,7 @@ from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.simd import padded
 from lkmnd.models.saving.stored import Stored
 from lkmnd.models.scoring.inputs import item_numbers, make_pairs, number_in, numbers_in
+from lkmnd.models.scoring.sparse import SparseScores
 from lkmnd.support.limits import total_memory
 
 type Block = Callable[[int, int], Floats]
@@ -139,8 +140,15 @@ class ArrayScorer(Stored, Trainable):
         """
         return self.score_batch(make_pairs(user_ids, item_ids, times))
 
+    def score_sparse(self, queries: Queries, items: Entities) -> SparseScores | None:
+        """The scores of :meth:`score_grid`, if a query's history touches only some of the items."""
+        return None
+
     def score_grid(self, queries: Queries, items: Entities) -> Block:
         """What scores every item for a range of the queries. Threads may share it."""
+        sparse = self.score_sparse(queries, items)
+        if sparse is not None:
+            return sparse.dense
 
         def block(first: int, last: int) -> Floats:
             shape = (last - first, len(items))
