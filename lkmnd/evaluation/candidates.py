@@ -1,6 +1,7 @@
 """The items that each query may be offered. They are the same at every length of history."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,22 @@ class Absences(NamedTuple):
         return Absences.of(numbers[self.items], self.starts, self.ends)
 
 
+class Changes(NamedTuple):
+    """Absences in time order: at ``moments[n]``, one of ``items[n]`` starts (1) or ends (-1)."""
+
+    moments: Codes
+    items: Codes
+    steps: Codes
+
+    @classmethod
+    def of(cls, absences: Absences) -> "Changes":
+        moments = np.concatenate([absences.starts, absences.ends])
+        items = np.tile(absences.items, 2)
+        steps = np.repeat([1, -1], len(absences.items))
+        order = np.argsort(moments, kind="stable")
+        return cls(*(frozen(values[order], np.int32) for values in (moments, items, steps)))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Candidates:
     """A fold's catalogue, and when each of its items is left out."""
@@ -55,6 +72,11 @@ class Candidates:
     absent: Absences
     retired: Absences
     """When items are retired, whether or not they are left out for it."""
+
+    @cached_property
+    def changes(self) -> tuple[Changes, Changes]:
+        """Those of ``absent``, and those of ``retired``."""
+        return Changes.of(self.absent), Changes.of(self.retired)
 
     def of_query(self, query: int) -> NDArray[np.bool_]:
         """Which items of the catalogue are one query's candidates."""

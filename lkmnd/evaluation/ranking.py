@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lkmnd.evaluation.adapters.base import ModelAdapter, Ranker, RankingRequest
+from lkmnd.evaluation.adapters.base import ModelAdapter, Ranker, RankingRequest, SparseRanker
 from lkmnd.evaluation.candidates import Candidates, find_candidates
 from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile, StudyContext
 from lkmnd.evaluation.index import LogIndex
@@ -16,6 +16,7 @@ from lkmnd.evaluation.protocol import Protocol
 from lkmnd.evaluation.ranking_metrics import RankingMetrics
 from lkmnd.evaluation.ranks import ItemRanges, RankingInputs, Ranks, rank_queries
 from lkmnd.evaluation.relevance import ranking_protocol, relevant_visits
+from lkmnd.evaluation.sparse_ranks import rank_sparsely
 from lkmnd.evaluation.tasks import TOP_N
 from lkmnd.evaluation.visits import Visits
 from lkmnd.kernels import Codes, frozen
@@ -60,7 +61,12 @@ class RankingEvaluator(Evaluator):
         ranker = model.ranker(request)
         wants_lists = keep_outputs or bool(metrics.imported)
         inputs = self._inputs(model, hidden, length, scores_all=ranker.scores_all)
-        ranks = _rank(ranker, inputs, n_listed=length if wants_lists else 0)
+        n_listed = length if wants_lists else 0
+        ranks = Ranks.empty(len(self.visits), len(self.visits.rows), n_listed)
+        if isinstance(ranker, SparseRanker):
+            rank_sparsely(ranker, self._candidates, inputs, ranks)
+        else:
+            _rank(ranker, inputs, ranks)
 
         by_query = metrics.from_ranks(ranks, self.visits, self._is_repeat)
         values = {name: self._mean_over_queries(found) for name, found in by_query.items()}
@@ -155,9 +161,8 @@ class RankingEvaluator(Evaluator):
         return self._query_lists(np.append(0, np.cumsum(is_listed.sum(axis=1))), fields)
 
 
-def _rank(ranker: Ranker, inputs: RankingInputs, *, n_listed: int) -> Ranks:
+def _rank(ranker: Ranker, inputs: RankingInputs, ranks: Ranks) -> None:
     """Score and rank batch by batch, so that no more than a batch of scores is ever held."""
-    ranks = Ranks.empty(len(inputs.moments), len(inputs.targets.items), n_listed)
 
     def rank_batch(number: int) -> None:
         queries = ranker.batches[number]
@@ -175,4 +180,3 @@ def _rank(ranker: Ranker, inputs: RankingInputs, *, n_listed: int) -> Ranks:
     else:
         for number in range(len(ranker.batches)):
             rank_batch(number)
-    return ranks

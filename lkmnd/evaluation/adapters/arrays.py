@@ -9,8 +9,10 @@ from lkmnd.evaluation.adapters.base import (
     Predictions,
     Ranker,
     RankingRequest,
+    SparseRanker,
     by_range,
     cut_batches,
+    sparsely,
 )
 from lkmnd.evaluation.positives import positive_histories
 from lkmnd.evaluation.protocol import ABOVE_MEAN
@@ -31,11 +33,14 @@ class ArrayAdapter(ModelAdapter):
     def predict(self, pairs: Pairs) -> Predictions:
         return Predictions(self.model.score_batch(pairs))
 
-    def _ranker(self, request: RankingRequest) -> Ranker:
+    def _ranker(self, request: RankingRequest) -> Ranker | SparseRanker:
         queries = request.queries
         if self.positives != ABOVE_MEAN or queries.events is None:
             positive = positive_histories(queries, self.positives)
-            return by_range(request, self.model.score_grid(positive, request.items))
+            sparse = sparsely(
+                request, lambda order: self.model.score_sparse(positive.take(order), request.items)
+            )
+            return sparse or by_range(request, self.model.score_grid(positive, request.items))
 
         # Each query has a mean of its own, so it needs its own copy of its events.
         def score(batch: Longs) -> Floats:

@@ -15,11 +15,14 @@ from lkmnd.data.window import Window
 from lkmnd.evaluation.positives import positive_events, positive_histories
 from lkmnd.evaluation.protocol import EVERY_ROW, NAMED_RULES
 from lkmnd.kernels import Floats, Longs
+from lkmnd.models.scoring.sparse import SparseScores
 
 BATCH_SCORES = 1 << 19
 """About how many scores a thread holds at once."""
 BATCH_EVENTS = 1 << 19
 """About how many events of history are copied at once."""
+MANY_ITEMS = 2000
+"""Below this, visiting every item is faster than ranking sparsely. The results are the same."""
 
 
 class Predictions(NamedTuple):
@@ -51,6 +54,15 @@ class Ranker(NamedTuple):
     """Whether threads may call it at once, and the batches may come in any order."""
     scores_all: bool = True
     """Whether it puts all items in order. If not, minus infinity keeps an item off the list."""
+
+
+class SparseRanker(NamedTuple):
+    """Scores that most items share among the queries, which are taken in time order."""
+
+    queries: Longs
+    """The number in the request of each query of ``scores``."""
+    scores: SparseScores
+    scores_all: bool = True
 
 
 class ModelAdapter(ABC):
@@ -98,7 +110,7 @@ class ModelAdapter(ABC):
     def predict(self, pairs: Pairs) -> Predictions:
         """Predict the ratings of pairs that are ordered by query."""
 
-    def ranker(self, request: RankingRequest) -> Ranker:
+    def ranker(self, request: RankingRequest) -> Ranker | SparseRanker:
         """Get ready to rank."""
         if self._is_trained:
             return self._ranker(request)
@@ -109,7 +121,7 @@ class ModelAdapter(ABC):
         """Train the model on positive events."""
 
     @abstractmethod
-    def _ranker(self, request: RankingRequest) -> Ranker:
+    def _ranker(self, request: RankingRequest) -> Ranker | SparseRanker:
         """Get a trained model ready to rank."""
 
     def _batch(self, queries: Queries, numbers: Longs) -> Queries:
@@ -125,8 +137,24 @@ def by_range(request: RankingRequest, block: Callable[[int, int], Floats]) -> Ra
     return Ranker(batches, lambda batch: block(int(batch[0]), int(batch[-1]) + 1), is_threaded=True)
 
 
-def same_for_all(request: RankingRequest, scores: Floats) -> Ranker:
+def sparsely(
+    request: RankingRequest, score: Callable[[Longs], SparseScores | None]
+) -> SparseRanker | None:
+    """A ranker from what scores the queries in a given order, if that pays and it can."""
+    if len(request.items) < MANY_ITEMS:
+        return None
+    order = np.argsort(request.queries.query_times, kind="stable")
+    scores = score(order)
+    return None if scores is None else SparseRanker(order, scores)
+
+
+def same_for_all(request: RankingRequest, scores: Floats) -> Ranker | SparseRanker:
     """A ranker that gives every query the same scores."""
+    if scores.dtype == np.float32:
+        shared = SparseScores(scores[np.newaxis], np.zeros(len(request.queries), np.int64))
+        sparse = sparsely(request, lambda order: shared)
+        if sparse is not None:
+            return sparse
     return by_range(request, lambda first, last: np.tile(scores, (last - first, 1)))
 
 
