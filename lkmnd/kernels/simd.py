@@ -21,6 +21,7 @@ from lkmnd.kernels import Floats
 LANES = 16
 _BYTES = 4 * LANES
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_TWO = ir.VectorType(ir.FloatType(), 2)
 _INDEX = ir.IntType(32)
 
 type Vector = Any
@@ -96,6 +97,32 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
         builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+    writable = _holds_floats(array) and array.mutable
+    return (types.void(array, types.intp, _vector), emit) if writable else None
+
+
+@intrinsic
+def load_two(_: Any, array: Any, offset: Any) -> Any:
+    """``array.flat[offset : offset + 2]`` in the first two lanes, and zeros in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, 2)
+        two = builder.load(builder.bitcast(address, _TWO.as_pointer()), align=4)
+        lanes = ir.Constant(ir.VectorType(_INDEX, LANES), [0, 1] + [2] * (LANES - 2))
+        return builder.shuffle_vector(two, _TWO(None), lanes)
+
+    return (_vector(array, types.intp), emit) if _holds_floats(array) else None
+
+
+@intrinsic
+def store_two(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """``array.flat[offset : offset + 2] = vector[:2]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, 2)
+        address = builder.bitcast(address, _TWO.as_pointer())
+        builder.store(_shuffle(builder, args[2], [0, 1]), address, align=4)
 
     writable = _holds_floats(array) and array.mutable
     return (types.void(array, types.intp, _vector), emit) if writable else None

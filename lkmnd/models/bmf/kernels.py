@@ -11,19 +11,18 @@ import numpy as np
 
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, inline, kernel
-from lkmnd.kernels.simd import LANES, Vector, load, peek, prefetch, splat, store, with_lane
+from lkmnd.kernels.simd import LANES, load, peek, splat, store
 from lkmnd.models.scoring.factors import dot
 from lkmnd.models.scoring.least_squares import longest_list, new_problem, solve
+from lkmnd.models.training.steps import AHEAD, first_step, further_step, prefetch_row, stepped
 
 # The lanes of a row.
 USER_BIAS = 0
 ITEM_BIAS = 1
 FACTORS = 2
 
-MAX_ERROR = np.float32(5.0)
+_MAX_ERROR = np.float32(5.0)
 """Larger errors, in standard deviations, are cut to this, so an outlier cannot derail a step."""
-AHEAD = 8
-"""How many records ahead rows are fetched from memory."""
 _RECORD = 3
 """A record is the user, the item and the bits of the standardised rating."""
 
@@ -36,73 +35,74 @@ class Penalties(NamedTuple):
     damping: np.float32
 
 
-@inline
-def _shrinkage(
-    rate: np.float32, penalties: Penalties, share: np.float32
-) -> tuple[np.float32, np.float32]:
-    """What a step leaves of the factors and of the bias, for one of ``1 / share`` ratings."""
-    factors = np.float32(1) - rate * (penalties.regularization + penalties.factor_damping * share)
-    bias = np.float32(1) - rate * penalties.damping * share
-    return max(factors, np.float32(0)), max(bias, np.float32(0))
+class Side(NamedTuple):
+    """The users or the items, as they are learned."""
+
+    rows: Floats
+    settings: Floats
+    """Those of each lane."""
+    shares: Floats
+    """For each row, one over its number of ratings."""
 
 
 @inline
-def _stepped(
-    own: Vector, other: Vector, gain: Vector, factors: np.float32, bias: np.float32, bias_lane: int
-) -> Vector:
-    """The first vector of a row after a step, with its constant lane still 1."""
-    kept = with_lane(splat(factors), bias_lane, bias)
-    return with_lane(kept * own + gain * other, 1 - bias_lane, 1)
+def clipped(error: np.float32) -> np.float32:
+    """The part of an error that a step acts on."""
+    return min(max(error, -_MAX_ERROR), _MAX_ERROR)
 
 
 @kernel
-def descend(
-    records: Codes,
-    users: Floats,
-    items: Floats,
-    user_shares: Floats,
-    item_shares: Floats,
-    rate: np.float32,
-    penalties: Penalties,
-) -> float:
+def descend(records: Codes, users: Side, items: Side, rate: np.float32) -> float:
     """
     One step for each record, in order.
 
-    With ``e`` the error, ``p += rate * (e * q - penalty * p)`` and the same for ``q``. The shares
-    are one over the number of ratings. Mutates ``users`` and ``items``, and returns the sum of the
-    squared errors.
+    With ``e`` the error, ``p += rate * (e * q - penalty * p)`` and the same for ``q``. Mutates the
+    rows of ``users`` and ``items``, and returns the sum of the squared errors.
     """
-    width = users.shape[1]
+    width = users.rows.shape[1]
     ratings = records.view(np.float32)
+    if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
+        return _descend(records, ratings, users, items, rate, LANES)
+    return _descend(records, ratings, users, items, rate, width)
+
+
+@inline
+def _descend(
+    records: Codes, ratings: Floats, users: Side, items: Side, rate: np.float32, width: int
+) -> float:
+    user_step = first_step(users.settings, rate)
+    item_step = first_step(items.settings, rate)
+    factor_step = further_step(users.settings, rate)
+    weight = np.float32(1)
     last = len(records) - 1
     squares = 0.0
     for n in range(len(records)):
         # Ask for the rows of a later record, and find those of this one.
         later = _RECORD * min(n + AHEAD, last)
-        prefetch(users, peek(records, later) * width)
-        prefetch(items, peek(records, later + 1) * width)
+        prefetch_row(users.rows, peek(records, later), width)
+        prefetch_row(items.rows, peek(records, later + 1), width)
         user = peek(records, _RECORD * n)
         item = peek(records, _RECORD * n + 1)
         user_at = user * width
         item_at = item * width
+        user_share = peek(users.shares, user)
+        item_share = peek(items.shares, item)
 
-        # Measure the error, and size the step.
-        error = peek(ratings, _RECORD * n + 2) - dot(users, user_at, items, item_at, width)
+        # Measure the error.
+        error = peek(ratings, _RECORD * n + 2) - dot(
+            users.rows, user_at, items.rows, item_at, width
+        )
         squares += error * error
-        gain = splat(rate * min(max(error, -MAX_ERROR), MAX_ERROR))
-        keep_p, keep_user_bias = _shrinkage(rate, penalties, peek(user_shares, user))
-        keep_q, keep_item_bias = _shrinkage(rate, penalties, peek(item_shares, item))
+        errors = splat(clipped(error))
 
-        # Move the first vectors, which have the biases, and then any further factors.
-        p = load(users, user_at)
-        q = load(items, item_at)
-        store(users, user_at, _stepped(p, q, gain, keep_p, keep_user_bias, USER_BIAS))
-        store(items, item_at, _stepped(q, p, gain, keep_q, keep_item_bias, ITEM_BIAS))
-        for lane in range(LANES, width, LANES):
-            p = load(users, user_at + lane)
-            q = load(items, item_at + lane)
-            store(users, user_at + lane, splat(keep_p) * p + gain * q)
-            store(items, item_at + lane, splat(keep_q) * q + gain * p)
+        # Move both rows. Their first vectors have the biases.
+        for lane in range(0, width, LANES):
+            p = load(users.rows, user_at + lane)
+            q = load(items.rows, item_at + lane)
+            step = factor_step if lane else user_step
+            store(users.rows, user_at + lane, stepped(step, p, q, errors, user_share, weight))
+            step = factor_step if lane else item_step
+            store(items.rows, item_at + lane, stepped(step, q, p, errors, item_share, weight))
     return squares
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from lkmnd.data.matrix import Matrix
 from lkmnd.kernels import Floats, frozen
 from lkmnd.models.bmf.config import BiasedSGDConfig
-from lkmnd.models.bmf.kernels import fit_users
-from lkmnd.models.bmf.trainer import BiasedSGDTrainer, penalties_of
+from lkmnd.models.bmf.kernels import Penalties, fit_users
+from lkmnd.models.bmf.trainer import BiasedSGDTrainer
 from lkmnd.models.registry import RATES_AND_RANKS
 from lkmnd.models.scoring.factors import FactorScorer
 from lkmnd.models.scoring.histories import Histories
@@ -54,12 +54,17 @@ class BiasedSGDScorer(EpochScorer, FactorScorer):
     def _fold_in(self, histories: Histories) -> Profiles:
         rows = self._unknown_users(len(histories))
         if histories.ratings is not None:
+            penalties = Penalties(
+                regularization=np.float32(self.config.regularization),
+                factor_damping=np.float32(self.config.factor_damping),
+                damping=np.float32(self.config.damping),
+            )
             fit_users(
                 histories=histories.lists,
                 ratings=self.scale.standardise(histories.ratings),
                 items=frozen(self.item_rows, np.float32),
                 n_factors=self.config.embedding_size,
-                penalties=penalties_of(self.config),
+                penalties=penalties,
                 users=rows,
             )
         return rows

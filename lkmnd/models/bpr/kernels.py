@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.random import random_below, random_bits
-from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store, total, with_lane
+from lkmnd.kernels.simd import LANES, load, peek, splat, store, total, with_lane
+from lkmnd.models.training.steps import AHEAD, prefetch_row
 
 # The lanes of a row.
 BIAS = 0
@@ -17,8 +18,6 @@ FACTORS = 1
 
 _TRIES = 4
 """How many items are drawn for a record before it goes without a negative."""
-_AHEAD = 8
-"""How many records ahead rows are fetched from memory."""
 
 type Words = NDArray[np.uint64]
 
@@ -87,15 +86,30 @@ def ascend(
     items move by ``± rate * g * p``. Mutates ``users`` and ``items``; returns the sum of ``g``.
     """
     width = users.shape[1]
+    if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
+        return _ascend(records, negatives, users, items, rate, keep, LANES)
+    return _ascend(records, negatives, users, items, rate, keep, width)
+
+
+@inline
+def _ascend(
+    records: Codes,
+    negatives: Codes,
+    users: Floats,
+    items: Floats,
+    rate: np.float32,
+    keep: np.float32,
+    width: int,
+) -> float:
     last = len(records) - 1
     kept = splat(keep)
     errors = 0.0
     for n in range(len(records)):
         # Ask for the rows of a later record, and find those of this one.
-        later = min(n + _AHEAD, last)
-        prefetch(users, peek(records, 2 * later) * width)
-        prefetch(items, peek(records, 2 * later + 1) * width)
-        prefetch(items, peek(negatives, later) * width)
+        later = min(n + AHEAD, last)
+        prefetch_row(users, peek(records, 2 * later), width)
+        prefetch_row(items, peek(records, 2 * later + 1), width)
+        prefetch_row(items, peek(negatives, later), width)
         if peek(negatives, n) < 0:
             continue
         user_at = peek(records, 2 * n) * width

@@ -14,32 +14,38 @@ from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import (
     LANES,
     Vector,
-    larger,
     load,
+    load_two,
     peek,
     prefetch,
     splat,
     store,
+    store_two,
     total,
     with_lane,
 )
-from lkmnd.models.bmf.kernels import AHEAD, ITEM_BIAS, MAX_ERROR, USER_BIAS
+from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS, Side, clipped
+from lkmnd.models.training.steps import (
+    AHEAD,
+    Step,
+    first_step,
+    further_step,
+    prefetch_row,
+    stepped,
+)
 
-# The columns of a (user, day) row. An (item, bin) row has the first two.
-EFFECT = 0
-SHARE = 1
-SCALE = 2
+# The columns of a (user, day) row and of an (item, bin) row. What is learned is in the lane that
+# it is added to. A share is one over the number of ratings.
+DAY_BIAS = USER_BIAS
+DAY_SCALE = ITEM_BIAS
+DAY_SHARE = 2
 DEVIATION = 3
-WEIGHT = 4
-DAY_WIDTH = 5
+DAY_WIDTH = 4
+BIN_SHARE = 0
+BIN_BIAS = ITEM_BIAS
 BIN_WIDTH = 2
 
-# The rows of a table of each lane's settings. A lane that is switched off has the rate 0.
-RATE = 0
-REGULARIZATION = 1
-DAMPING = 2
-
-RECORD = 5
+_RECORD = 5
 """A record is the user, the item, the bits of the standardised rating, a day row and a bin row."""
 SETTLED = np.float32(10)
 """
@@ -49,142 +55,195 @@ A rare item's bias echoes the user's own rating, which would inflate the scale.
 """
 
 
-class Side(NamedTuple):
+class Table(NamedTuple):
     """Rows that are learned, and the settings of their lanes."""
 
     rows: Floats
-    lanes: Floats
+    settings: Floats
 
 
-class Scalars(NamedTuple):
-    """The rate and the damping of each term that is a single number."""
+class Terms(NamedTuple):
+    """All that is learned."""
 
-    day_rate: np.float32
-    day_damping: np.float32
-    scale_rate: np.float32
-    scale_damping: np.float32
-    bin_rate: np.float32
-    bin_damping: np.float32
-
-
-@inline
-def _stepped(
-    side: Side, lane: int, old: Vector, slope: Vector, rate: Vector, weight: Vector, share: Vector
-) -> Vector:
-    """One vector of a row after a step up ``slope`` and towards 0."""
-    width = side.lanes.shape[1]
-    rates = rate * load(side.lanes, RATE * width + lane)
-    penalties = load(side.lanes, REGULARIZATION * width + lane) * weight
-    penalties += load(side.lanes, DAMPING * width + lane) * share
-    return larger(splat(1) - rates * penalties, splat(0)) * old + rates * slope
+    users: Side
+    items: Side
+    drifts: Table
+    days: Table
+    bins: Table
 
 
-@inline
-def _nudged(
-    old: np.float32, slope: np.float32, rate: np.float32, penalty: np.float32
-) -> np.float32:
-    """A single term after a step up ``slope`` and towards 0."""
-    return max(np.float32(1) - rate * penalty, np.float32(0)) * old + rate * slope
+class Steps(NamedTuple):
+    """The step for the first vector of each of the terms, and those for further factors."""
+
+    user: Step
+    item: Step
+    drift: Step
+    day: Step
+    bin: Step
+    factors: Step
+    factor_drifts: Step
+
+
+class Rating(NamedTuple):
+    """Where a rating's rows start, and what its steps depend on."""
+
+    user_at: int
+    item_at: int
+    day_at: int
+    bin_at: int
+    user_share: np.float32
+    item_share: np.float32
+    deviation: Vector
+    weight: np.float32
 
 
 @kernel
-def descend(
-    records: Codes,
-    users: Side,
-    drifts: Side,
-    items: Side,
-    user_shares: Floats,
-    item_shares: Floats,
-    days: Floats,
-    bins: Floats,
-    scalars: Scalars,
-    rate: np.float32,
-) -> float:
+def descend(records: Codes, terms: Terms, day_weights: Floats | None, rate: np.float32) -> float:
     """
     One step for each record, in order.
 
     Every term moves by ``rate * (weight * error * its derivative - penalty * term)``. Mutates the
-    three sides, ``days`` and ``bins``, and returns the weighted sum of the squared errors.
+    rows of ``terms``, and returns the weighted sum of the squared errors.
     """
-    width = users.rows.shape[1]
-    ratings = records.view(np.float32)
+    width = terms.users.rows.shape[1]
+    values = records.view(np.float32)
+    steps = _steps(terms, rate)
+    if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
+        return _descend(records, values, terms, day_weights, steps, LANES)
+    return _descend(records, values, terms, day_weights, steps, width)
+
+
+@inline
+def _descend(
+    records: Codes,
+    values: Floats,
+    terms: Terms,
+    day_weights: Floats | None,
+    steps: Steps,
+    width: int,
+) -> float:
     last = len(records) - 1
-    rates = splat(rate)
-    unscaled = with_lane(splat(0), ITEM_BIAS, 1)
     squares = 0.0
     for n in range(len(records)):
-        # Ask for the rows of a later record, and find those of this one.
-        later = RECORD * min(n + AHEAD, last)
-        prefetch(users.rows, peek(records, later) * width)
-        prefetch(drifts.rows, peek(records, later) * width)
-        prefetch(items.rows, peek(records, later + 1) * width)
-        prefetch(days, peek(records, later + 3) * DAY_WIDTH)
-        prefetch(days, peek(records, later + 3) * DAY_WIDTH + WEIGHT)
-        prefetch(bins, peek(records, later + 4) * BIN_WIDTH)
-        user = peek(records, RECORD * n)
-        item = peek(records, RECORD * n + 1)
-        day = np.uintp(peek(records, RECORD * n + 3))
-        item_bin = np.uintp(peek(records, RECORD * n + 4))
-        user_at = user * width
-        item_at = item * width
+        _prefetch_rows(records, min(n + AHEAD, last), terms, width)
+        rating = _locate(records, n, terms, day_weights, width)
 
-        # Measure the error of the two rows as they are on the rating's day.
-        deviation = splat(days[day, DEVIATION])
-        of_day = with_lane(splat(0), USER_BIAS, days[day, EFFECT])
-        of_day = with_lane(of_day, ITEM_BIAS, days[day, SCALE])
-        of_bin = with_lane(splat(0), ITEM_BIAS, bins[item_bin, EFFECT])
-        p = load(users.rows, user_at) + deviation * load(drifts.rows, user_at) + of_day
-        q = load(items.rows, item_at) + of_bin
-        products = p * q
-        for lane in range(LANES, width, LANES):
-            rest = load(users.rows, user_at + lane) + deviation * load(drifts.rows, user_at + lane)
-            products += rest * load(items.rows, item_at + lane)
-        error = peek(ratings, RECORD * n + 2) - total(products)
-        squares += days[day, WEIGHT] * error * error
-        gain = days[day, WEIGHT] * min(max(error, -MAX_ERROR), MAX_ERROR)
+        # The first vectors of the two rows, as they are on the rating's day.
+        p = _drifted(terms, rating, 0) + load_two(terms.days.rows, rating.day_at)
+        of_bin = with_lane(load_two(terms.bins.rows, rating.bin_at), BIN_SHARE, 0)
+        q = load(terms.items.rows, rating.item_at) + of_bin
 
-        # Move the terms of the day and of the bin.
-        user_scale = peek(users.rows, user_at + ITEM_BIAS) + days[day, SCALE]
-        item_bias = peek(items.rows, item_at + ITEM_BIAS) + bins[item_bin, EFFECT]
-        item_bias *= max(np.float32(1) - SETTLED * peek(item_shares, item), np.float32(0))
-        days[day, EFFECT] = _nudged(
-            days[day, EFFECT],
-            slope=gain,
-            rate=rate * scalars.day_rate,
-            penalty=scalars.day_damping * days[day, SHARE],
-        )
-        days[day, SCALE] = _nudged(
-            days[day, SCALE],
-            slope=gain * item_bias,
-            rate=rate * scalars.scale_rate,
-            penalty=scalars.scale_damping * days[day, SHARE],
-        )
-        bins[item_bin, EFFECT] = _nudged(
-            bins[item_bin, EFFECT],
-            slope=gain * user_scale,
-            rate=rate * scalars.bin_rate,
-            penalty=scalars.bin_damping * bins[item_bin, SHARE],
-        )
+        error = peek(values, _RECORD * n + 2) - _predict(terms, rating, p, q, width)
+        squares += rating.weight * error * error
+        errors = splat(rating.weight * clipped(error))
 
-        # Move the three rows. The user's scale shrinks towards 1, and all else towards 0.
-        q = with_lane(q, ITEM_BIAS, item_bias)
-        prior = unscaled
-        gains = splat(gain)
-        weight = splat(days[day, WEIGHT])
-        user_share = splat(peek(user_shares, user))
-        item_share = splat(peek(item_shares, item))
-        for lane in range(0, width, LANES):
-            own = load(users.rows, user_at + lane)
-            drift = load(drifts.rows, user_at + lane)
-            other = load(items.rows, item_at + lane)
-            if lane:
-                p = own + deviation * drift
-                q = other
-                prior = splat(0)
-            own = prior + _stepped(users, lane, own - prior, gains * q, rates, weight, user_share)
-            store(users.rows, user_at + lane, own)
-            drift = _stepped(drifts, lane, drift, gains * q * deviation, rates, weight, user_share)
-            store(drifts.rows, user_at + lane, drift)
-            other = _stepped(items, lane, other, gains * p, rates, weight, item_share)
-            store(items.rows, item_at + lane, other)
+        # The derivative for the user's terms is q, and for the item's it is p.
+        settled = max(np.float32(1) - SETTLED * rating.item_share, np.float32(0))
+        q *= with_lane(splat(1), ITEM_BIAS, settled)
+        _move_day_and_bin(terms, steps, rating, p, q, errors)
+        _move_rows(terms, steps, rating, p, q, errors, width)
     return squares
+
+
+@inline
+def _steps(terms: Terms, rate: np.float32) -> Steps:
+    return Steps(
+        user=first_step(terms.users.settings, rate),
+        item=first_step(terms.items.settings, rate),
+        drift=first_step(terms.drifts.settings, rate),
+        day=first_step(terms.days.settings, rate),
+        bin=first_step(terms.bins.settings, rate),
+        factors=further_step(terms.users.settings, rate),
+        factor_drifts=further_step(terms.drifts.settings, rate),
+    )
+
+
+@inline
+def _prefetch_rows(records: Codes, n: int, terms: Terms, width: int) -> None:
+    """Ask for the rows of record ``n``."""
+    user = peek(records, _RECORD * n)
+    prefetch_row(terms.users.rows, user, width)
+    prefetch_row(terms.drifts.rows, user, width)
+    prefetch_row(terms.items.rows, peek(records, _RECORD * n + 1), width)
+    prefetch(terms.days.rows, peek(records, _RECORD * n + 3) * DAY_WIDTH)
+    prefetch(terms.bins.rows, peek(records, _RECORD * n + 4) * BIN_WIDTH)
+
+
+@inline
+def _locate(records: Codes, n: int, terms: Terms, day_weights: Floats | None, width: int) -> Rating:
+    """Record ``n``, with what its rows say of it."""
+    user = peek(records, _RECORD * n)
+    item = peek(records, _RECORD * n + 1)
+    day = peek(records, _RECORD * n + 3)
+    return Rating(
+        user_at=user * width,
+        item_at=item * width,
+        day_at=day * DAY_WIDTH,
+        bin_at=peek(records, _RECORD * n + 4) * BIN_WIDTH,
+        user_share=peek(terms.users.shares, user),
+        item_share=peek(terms.items.shares, item),
+        deviation=splat(peek(terms.days.rows, day * DAY_WIDTH + DEVIATION)),
+        weight=np.float32(1) if day_weights is None else peek(day_weights, day),
+    )
+
+
+@inline
+def _drifted(terms: Terms, rating: Rating, lane: int) -> Vector:
+    """A vector of the user's row, with its drift up to the rating's day."""
+    at = rating.user_at + lane
+    return load(terms.users.rows, at) + rating.deviation * load(terms.drifts.rows, at)
+
+
+@inline
+def _predict(terms: Terms, rating: Rating, p: Vector, q: Vector, width: int) -> np.float32:
+    """The dot product of the two rows, given their first vectors."""
+    products = p * q
+    for lane in range(LANES, width, LANES):
+        products += _drifted(terms, rating, lane) * load(terms.items.rows, rating.item_at + lane)
+    return total(products)
+
+
+@inline
+def _move_day_and_bin(
+    terms: Terms, steps: Steps, rating: Rating, p: Vector, q: Vector, errors: Vector
+) -> None:
+    """Step the day's bias and scale, and the bin's bias."""
+    days = terms.days.rows
+    bins = terms.bins.rows
+    day_share = peek(days, rating.day_at + DAY_SHARE)
+    bin_share = peek(bins, rating.bin_at + BIN_SHARE)
+    of_day = stepped(steps.day, load_two(days, rating.day_at), q, errors, day_share, rating.weight)
+    of_bin = stepped(steps.bin, load_two(bins, rating.bin_at), p, errors, bin_share, rating.weight)
+    store_two(days, rating.day_at, of_day)
+    store_two(bins, rating.bin_at, of_bin)
+
+
+@inline
+def _move_rows(
+    terms: Terms, steps: Steps, rating: Rating, p: Vector, q: Vector, errors: Vector, width: int
+) -> None:
+    """Step the user's row, its drift and the item's row, given the first vectors' derivatives."""
+    user_step = steps.user
+    drift_step = steps.drift
+    item_step = steps.item
+    prior = with_lane(splat(0), ITEM_BIAS, 1)  # the user's scale shrinks towards 1
+    for lane in range(0, width, LANES):
+        user_at = rating.user_at + lane
+        item_at = rating.item_at + lane
+        user = load(terms.users.rows, user_at)
+        drift = load(terms.drifts.rows, user_at)
+        item = load(terms.items.rows, item_at)
+        if lane:  # further vectors have nothing but factors
+            p = user + rating.deviation * drift
+            q = item
+            user_step = item_step = steps.factors
+            drift_step = steps.factor_drifts
+            prior = splat(0)
+
+        weight = rating.weight
+        user = prior + stepped(user_step, user - prior, q, errors, rating.user_share, weight)
+        drift = stepped(drift_step, drift, q * rating.deviation, errors, rating.user_share, weight)
+        item = stepped(item_step, item, p, errors, rating.item_share, weight)
+        store(terms.users.rows, user_at, user)
+        store(terms.drifts.rows, user_at, drift)
+        store(terms.items.rows, item_at, item)

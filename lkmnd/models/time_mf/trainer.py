@@ -11,12 +11,13 @@ from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs
 from lkmnd.kernels.grouping import count_keys, number_pairs
 from lkmnd.kernels.simd import aligned_zeros
-from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS, USER_BIAS
+from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS
 from lkmnd.models.bmf.trainer import BiasedSGDTrainer
 from lkmnd.models.time_mf import kernels
 from lkmnd.models.time_mf.config import TimeAwareMFConfig
-from lkmnd.models.time_mf.kernels import DEVIATION, EFFECT, SCALE, SHARE, WEIGHT, Side
+from lkmnd.models.time_mf.kernels import BIN_BIAS, BIN_SHARE, DAY_SHARE, DEVIATION, Table, Terms
 from lkmnd.models.time_mf.timelines import Timeline, day_deviations, day_weights, weighted_means
+from lkmnd.models.training.steps import CONSTANT, Term, lane_settings
 
 if TYPE_CHECKING:
     from lkmnd.models.time_mf.scorer import TimeAwareMFScorer
@@ -34,21 +35,29 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         self.scorer = scorer
         super().__init__(scorer, matrix, rng)
         config = self.config
-        scorer.drift_rows = aligned_zeros(*self.users.shape)
-        scorer.settled_shares = np.maximum(1 - kernels.SETTLED * self.item_shares, 0)
+        scorer.drift_rows = aligned_zeros(*scorer.user_rows.shape)
+        scorer.settled_shares = np.maximum(1 - kernels.SETTLED * self.items.shares, 0)
 
-        user_lanes, drift_lanes, item_lanes = _lane_settings(config, width=self.users.shape[1])
-        self.user_side = Side(rows=self.users, lanes=user_lanes)
-        self.drift_side = Side(rows=scorer.drift_rows, lanes=drift_lanes)
-        self.item_side = Side(rows=self.items, lanes=item_lanes)
-        self.scalars = kernels.Scalars(
-            day_rate=np.float32(config.user_day_bias),
-            day_damping=np.float32(config.day_damping),
-            scale_rate=np.float32(config.user_day_bias and config.user_scaling),
-            scale_damping=np.float32(config.scaling_damping),
-            bin_rate=np.float32(config.item_bin_bias),
-            bin_damping=np.float32(config.bin_damping),
+        # A term that is switched off has the rate 0.
+        drift = Term(rate=_DRIFT_RATE * config.user_drift, damping=config.drift_damping)
+        factor_drift = Term(
+            rate=_DRIFT_RATE * config.factor_drift,
+            regularization=config.regularization,
+            damping=config.drift_damping,
         )
+        day_bias = Term(rate=config.user_day_bias, damping=config.day_damping)
+        day_scale = self._user_scale() if config.user_day_bias else CONSTANT
+        bin_bias = Term(rate=config.item_bin_bias, damping=config.bin_damping)
+        self.terms = Terms(
+            users=self.users,
+            items=self.items,
+            drifts=Table(scorer.drift_rows, lane_settings(drift, CONSTANT, others=factor_drift)),
+            days=Table(self.days, lane_settings(day_bias, day_scale)),
+            bins=Table(self.bins, lane_settings(CONSTANT, bin_bias)),
+        )
+
+    def _user_scale(self) -> Term:
+        return Term(rate=self.config.user_scaling, damping=self.config.scaling_damping)
 
     def _further_columns(self, matrix: Matrix) -> list[Codes]:
         """Set up the timelines, and return each rating's day row and bin row."""
@@ -67,14 +76,17 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         # The scorer's timelines are views of the columns that are learned.
         starts, periods, day_codes = number_pairs(matrix.user_codes, len(matrix.users), days)
         self.days = self._day_rows(starts, periods, count_keys(day_codes, len(periods)))
-        effect_and_scale = self.days[:, EFFECT : SCALE + 1 : SCALE - EFFECT]
-        scorer.user_days = Timeline(starts, periods, rows=effect_and_scale)
+        scorer.user_days = Timeline(starts, periods, rows=self.days[:, :DAY_SHARE])
+        self.day_weights = None
+        if self.config.half_life_days is not None:
+            ages = scorer.last_day - scorer.first_day - periods
+            self.day_weights = day_weights(ages, self.config.half_life_days)
 
         bins = days // bin_days
         starts, periods, bin_codes = number_pairs(matrix.item_codes, len(matrix.items), bins)
         self.bins = np.zeros((len(periods), kernels.BIN_WIDTH), np.float32)
-        self.bins[:, SHARE] = 1 / count_keys(bin_codes, len(periods))
-        scorer.item_bins = Timeline(starts, periods, rows=self.bins[:, EFFECT : EFFECT + 1])
+        self.bins[:, BIN_SHARE] = 1 / count_keys(bin_codes, len(periods))
+        scorer.item_bins = Timeline(starts, periods, rows=self.bins[:, BIN_BIAS:])
         return [day_codes, bin_codes]
 
     def _day_rows(self, starts: Longs, days: Codes, counts: Longs) -> Floats:
@@ -83,27 +95,14 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         scorer.mean_days = weighted_means(starts, days, counts)
         deviations = day_deviations(starts, days, scorer.mean_days, self.config.beta)
         scorer.drift_unit = sqrt(np.sum(deviations**2 * counts) / counts.sum()) or 1.0
-        ages = scorer.last_day - scorer.first_day - days
 
-        rows = np.zeros((len(days), kernels.DAY_WIDTH), np.float32)
-        rows[:, SHARE] = 1 / counts
+        rows = aligned_zeros(len(days), kernels.DAY_WIDTH)
+        rows[:, DAY_SHARE] = 1 / counts
         rows[:, DEVIATION] = deviations / scorer.drift_unit
-        rows[:, WEIGHT] = day_weights(ages, self.config.half_life_days)
         return rows
 
     def _descend(self, records: Codes, rate: np.float32) -> float:
-        return kernels.descend(
-            records,
-            users=self.user_side,
-            drifts=self.drift_side,
-            items=self.item_side,
-            user_shares=self.user_shares,
-            item_shares=self.item_shares,
-            days=self.days,
-            bins=self.bins,
-            scalars=self.scalars,
-            rate=rate,
-        )
+        return kernels.descend(records, self.terms, day_weights=self.day_weights, rate=rate)
 
     def _parameters(self) -> list[Floats]:
         scorer = self.scorer
@@ -112,43 +111,11 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
 
     def finalize(self) -> None:
         scorer = self.scorer
-        self.users[:-1, :FACTORS] += scorer.user_days.centre(1 / self.days[:, SHARE])
-        self.items[:-1, ITEM_BIAS:FACTORS] += scorer.item_bins.centre(1 / self.bins[:, SHARE])
+        day_counts = 1 / self.days[:, DAY_SHARE]
+        bin_counts = 1 / self.bins[:, BIN_SHARE]
+        scorer.user_rows[:-1, :FACTORS] += scorer.user_days.centre(day_counts)
+        scorer.item_rows[:-1, ITEM_BIAS:FACTORS] += scorer.item_bins.centre(bin_counts)
         super().finalize()
         # Copies drop the columns that only training needs.
         scorer.user_days = scorer.user_days._replace(rows=scorer.user_days.rows.copy())
         scorer.item_bins = scorer.item_bins._replace(rows=scorer.item_bins.rows.copy())
-
-
-def _lane_settings(config: TimeAwareMFConfig, width: int) -> tuple[Floats, Floats, Floats]:
-    """The rate, regularization and damping of each lane of the users, drifts and items."""
-    factors = slice(FACTORS, FACTORS + config.embedding_size)
-
-    def set_lanes(
-        table: Floats, lanes: int | slice, *, rate: float, damping: float, regularization: float = 0
-    ) -> None:
-        table[kernels.RATE, lanes] = rate
-        table[kernels.REGULARIZATION, lanes] = regularization
-        table[kernels.DAMPING, lanes] = damping
-
-    users, drifts, items = aligned_zeros(3, 3, width)
-    set_lanes(users, USER_BIAS, rate=1, damping=config.damping)
-    set_lanes(users, ITEM_BIAS, rate=config.user_scaling, damping=config.scaling_damping)
-    set_lanes(items, ITEM_BIAS, rate=1, damping=config.damping)
-    for table in (users, items):
-        set_lanes(
-            table,
-            factors,
-            rate=1,
-            damping=config.factor_damping,
-            regularization=config.regularization,
-        )
-    set_lanes(drifts, USER_BIAS, rate=_DRIFT_RATE * config.user_drift, damping=config.drift_damping)
-    set_lanes(
-        drifts,
-        factors,
-        rate=_DRIFT_RATE * config.factor_drift,
-        damping=config.drift_damping,
-        regularization=config.regularization,
-    )
-    return users, drifts, items
