@@ -6,13 +6,15 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from lenskit.data import DatasetBuilder, ItemList, RecQuery
+from scipy import stats
 
 import lkmnd
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix
-from lkmnd.models.fm import kernels
-from lkmnd.models.fm.gram import Workspace
+from lkmnd.kernels.random import random_bits
+from lkmnd.models.fm import bundles, gibbs, kernels
+from lkmnd.models.fm.normals import standard_normals
 from tests.helpers import error_on, fitted, held_out, matrix_of, rmse
 from tests.models.suite import ModelSuite, RatingSuite
 
@@ -38,15 +40,24 @@ def twin_prediction(rows):
 
 
 @pytest.mark.twin
-@pytest.mark.parametrize(("size", "timed"), [(0, False), (10, False), (10, True), (35, True)])
-def test_a_fields_draw_equals_libfms_update(frame, rng, size, timed):
-    matrix, model = matrix_of(frame), FM(embedding_size=size, time_features=timed)
+@pytest.mark.parametrize("kind", ["user", "item"])
+@pytest.mark.parametrize(
+    ("size", "features"), [(0, False), (10, False), (15, False), (10, True), (35, True)]
+)
+def test_a_fields_draw_equals_libfms_update(frame, rng, monkeypatch, size, features, kind):
+    monkeypatch.setattr(bundles, "_MANY_RATINGS", 40)
+    matrix = matrix_of(frame)
+    model = FM(embedding_size=size, time_features=features, implicit_features=features)
     trainer = model._start(matrix, rng)
     trainer.train_epoch()
-    fields, own = list(trainer.fields.values()), trainer.fields["item"]
+    fields = list(trainer.fields.values())
+    own = trainer.fields[kind]
+    own.draw_prior()
+    prior_means = np.atleast_2d(own.mean + (own.offsets if features else 0))
     normals = own.draw_normals(len(own.rows))
     noise = np.float32(1.3)
-    reach, jitter = 1.8, 0.6
+    reach = 1.8
+    jitter = 0.6
 
     twins = {field: field.rows.astype(float) for field in fields}
     targets = model.scale.standardise(matrix.ratings)
@@ -56,27 +67,66 @@ def test_a_fields_draw_equals_libfms_update(frame, rng, size, timed):
         value, prior = twins[own][:, lane], own.precisions[lane]
         precision = noise * np.bincount(own.codes, x * x) + prior
         evidence = noise * np.bincount(own.codes, x * (errors + x * value[own.codes]))
-        mean = (evidence + prior * own.mean[lane]) / precision
+        mean = (evidence + prior * prior_means[:, lane]) / precision
         value += reach * (mean - value) + jitter * normals[:, lane - 1] / np.sqrt(precision)
 
-    squares = kernels.draw_rows(
-        first=0,
-        last=len(own.rows),
-        starts=own.starts,
+    part = own.bundles.part(0, len(own.bundles.starts) - 1)
+    assert 0 < own.bundles.n_single < part.last  # both kinds of bundle
+    order = pd.unique(own.bundles.members)
+    squares = gibbs.draw_rows(
+        first=part.first,
+        last=part.last,
+        bundles=own.bundles,
         targets=own.targets,
         rows=own.rows,
         second=own.others[0],
-        third=own.others[1] if timed else None,
-        prior_means=own.mean[None],
+        third=own.others[1] if features else None,
+        prior_mean=own.mean,
+        prior_offsets=own.offsets,
         prior_precisions=own.precisions,
         noise_precision=noise,
-        normals=normals,
-        relaxation=kernels.Relaxation.of(reach),
-        workspace=Workspace.for_width(own.width),
+        normals=normals[order].T.copy(),
+        relaxation=gibbs.Relaxation.of(reach),
+        scratch=gibbs.Scratch.of(own.width, part.most_slots),
     )
     np.testing.assert_allclose(own.rows, twins[own], atol=2e-3)
     errors = targets - twin_prediction([twins[f][f.codes] for f in fields])
     assert squares == pytest.approx(np.sum(errors**2), rel=1e-3)
+
+
+@pytest.mark.twin
+def test_normals_are_standard_and_independent():
+    normals = np.vstack([standard_normals(seed, 2, 250_001) for seed in (1, 2)]).astype(float)
+    for row in normals:
+        assert stats.kstest(row, "norm").pvalue > 0.001
+    assert np.mean(np.abs(normals) > 3.5) == pytest.approx(2 * stats.norm.sf(3.5), rel=0.15)
+    neighbours = np.vstack([normals[:, 1:], normals[:, :-1]])
+    correlations = np.corrcoef(np.vstack([neighbours, neighbours**2]))
+    np.testing.assert_allclose(correlations, np.eye(16), atol=0.012)
+
+
+@pytest.mark.twin
+def test_normals_equal_box_and_mullers_in_double_precision():
+    bits = np.array([random_bits(7, position) for position in range(2000)], np.uint64)
+    radii = np.sqrt(-2 * np.log(((bits >> 33) + 1) / 2**31))
+    angles = bits.astype(np.int32) * np.pi / 2**32
+    signs = np.where(bits & 2**32, -1, 1)
+    expected = radii * [signs * np.cos(angles), np.sin(angles)]
+    np.testing.assert_allclose(standard_normals(7, 2, 2000), expected, atol=5e-6)
+
+
+@pytest.mark.twin
+def test_few_kept_draws_are_centred_on_the_mean_of_all_sweeps(frame):
+    settings = {"embedding_size": 20, "epochs": 20, "burn_in": 0}
+    few = fitted(FM, matrix_of(frame), max_draws=4, **settings)
+    trainer = FM(max_draws=4, **settings)._start(matrix_of(frame), np.random.default_rng(0))
+    sweeps = []
+    for _ in range(20):
+        trainer.train_epoch()
+        sweeps.append(trainer.fields["item"].rows.copy())
+    kept = np.array(sweeps[::5])
+    expected = kept - kept.mean(axis=0) + np.mean(sweeps, axis=0)
+    np.testing.assert_allclose(few.draws["item"].rows[:-2], expected.swapaxes(0, 1), atol=1e-5)
 
 
 @pytest.mark.twin

@@ -1,23 +1,31 @@
 """The Gibbs steps of one field: the users, the items or the days."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lkmnd.kernels import Codes, Floats, Longs, frozen
-from lkmnd.kernels.grouping import group_rows
+from lkmnd.kernels import Codes, Floats, Longs
+from lkmnd.kernels.grouping import count_keys
+from lkmnd.kernels.random import draw_seed
 from lkmnd.kernels.simd import aligned_zeros, padded
-from lkmnd.kernels.threads import run_parts, weighted_cuts
-from lkmnd.models.fm.gram import BIAS, FACTORS, Lookup, Workspace
-from lkmnd.models.fm.kernels import Relaxation, draw_rows, draw_weights, lane_moments
+from lkmnd.kernels.threads import even_cuts, run_parts, run_ranges, weighted_cuts
+from lkmnd.models.fm.bundles import BundledRatings
+from lkmnd.models.fm.gibbs import FILLER, Relaxation, Scratch, draw_rows
+from lkmnd.models.fm.kernels import draw_weights, lane_moments
+from lkmnd.models.fm.layout import BIAS, FACTORS, Lookup
+from lkmnd.models.fm.normals import standard_normals
 
 _INITIAL_SPREAD = 0.1
 _INITIAL_FACTOR_PRECISION = 30
 _INITIAL_BIAS_PRECISION = 5
-_ROW_COST = 30
-"""Drawing a row takes about as long as this many ratings."""
-_PART_COST = 60_000
-"""The ratings that are worth a thread, for rows of one vector."""
+_BUNDLE_COST = 100
+"""Drawing a bundle's rows takes about as long as this many slots."""
+_PART_COST = 2_000_000
+"""The slots times the lanes of a row that are worth a thread."""
+_PART_FLOATS = 400_000
+"""The floats that are worth a thread in a plain pass over the rows."""
 
 
 def draw_precision(count: int, squares: Floats | float, rng: np.random.Generator) -> Floats:
@@ -77,9 +85,15 @@ class Field:
         self.lanes = slice(BIAS, FACTORS + n_factors)
         self.width = padded(FACTORS + n_factors)
 
-        self.rows = aligned_zeros(n_rows, self.width)
-        factors = rng.standard_normal((n_rows, n_factors), np.float32)
-        self.rows[:, FACTORS : FACTORS + n_factors] = _INITIAL_SPREAD * factors
+        self.table = aligned_zeros(n_rows + 1, self.width)
+        """The rows, and then the one that other fields use for a slot without a rating."""
+        self.table[-1, FILLER] = 1
+        self.rows = self.table[:-1]
+        factors = standard_normals(draw_seed(rng), n_rows, n_factors)
+        np.multiply(factors, _INITIAL_SPREAD, out=self.rows[:, FACTORS : FACTORS + n_factors])
+        self._row_cuts = even_cuts(n_rows, _PART_FLOATS / self.width)
+        self.moments = self._moments_of(self.rows)
+        """The sum of the rows and the sum of their squares."""
         self.mean = np.zeros(self.width, np.float32)
         self.precisions = np.ones(self.width, np.float32)
         self.precisions[self.lanes] = _INITIAL_FACTOR_PRECISION
@@ -89,19 +103,19 @@ class Field:
         self.offsets: Floats | None = None
         """What its features add to each row's prior mean."""
 
-    def connect(self, others: Sequence["Field"], targets: Floats, starts: Longs | None) -> None:
-        """Order the ratings by this field's rows, unless ``starts`` says how they already are."""
-        order: slice | Codes = slice(None)
-        if starts is None:
-            starts, order = group_rows(self.codes, len(self.rows))
-        self.starts = starts
-        self.targets = frozen(targets[order], np.float32)
-        self.others = [Lookup(other.rows, frozen(other.codes[order], np.int32)) for other in others]
-
-        # Each part has its own random stream, so no draw depends on the number of threads.
-        running_cost = starts + _ROW_COST * np.arange(len(starts))
-        self._cuts = weighted_cuts(running_cost, _PART_COST * (16 / self.width) ** 2)
-        self._part_rngs = self.rng.spawn(len(self._cuts) - 1)
+    def connect(self, others: Sequence["Field"], targets: Floats) -> None:
+        """Lay out the ratings in bundles of this field's rows."""
+        ratings = BundledRatings(self.codes, count_keys(self.codes, len(self.rows)))
+        self.bundles = ratings.bundles
+        self.targets = ratings.arrange(targets, filler=0)
+        self.others = [
+            Lookup(other.table, ratings.arrange(other.codes, filler=len(other.rows)))
+            for other in others
+        ]
+        starts = self.bundles.starts
+        running_cost = starts + _BUNDLE_COST * np.arange(len(starts))
+        cuts = sorted(set(weighted_cuts(running_cost, _PART_COST / self.width)))
+        self._parts = [self.bundles.part(first, last) for first, last in pairwise(cuts)]
 
     def add_group(self, name: str, *, starts: Longs, members: Codes, counts: Longs) -> None:
         """Let a group of features inform the rows' prior means."""
@@ -111,33 +125,35 @@ class Field:
 
     def draw_normals(self, n_rows: int) -> Floats:
         """A standard normal for each entry of some rows."""
-        return self.rng.standard_normal((n_rows, self.n_entries), np.float32)
+        return standard_normals(draw_seed(self.rng), n_rows, self.n_entries)
 
     def draw_rows(self, noise_precision: np.float32, relaxation: Relaxation) -> float:
         """Draw every row, and return the squared error of the ratings afterwards."""
-        prior_means = self.mean[None] if self.offsets is None else self.offsets + self.mean
+        seeds = [draw_seed(self.rng) for _ in self._parts]
 
+        # Each part has its own random stream, so no draw depends on the number of threads.
         def draw_part(number: int) -> float:
-            first = self._cuts[number]
-            last = self._cuts[number + 1]
-            rng = self._part_rngs[number]
+            part = self._parts[number]
             return draw_rows(
-                first=first,
-                last=last,
-                starts=self.starts,
+                first=part.first,
+                last=part.last,
+                bundles=self.bundles,
                 targets=self.targets,
                 rows=self.rows,
                 second=self.others[0],
                 third=self.others[1] if len(self.others) > 1 else None,
-                prior_means=prior_means,
+                prior_mean=self.mean,
+                prior_offsets=self.offsets,
                 prior_precisions=self.precisions,
                 noise_precision=noise_precision,
-                normals=rng.standard_normal((last - first, self.n_entries), np.float32),
+                normals=standard_normals(seeds[number], self.n_entries, part.n_rows),
                 relaxation=relaxation,
-                workspace=Workspace.for_width(self.width),
+                scratch=Scratch.of(self.width, part.most_slots),
             )
 
-        return max(sum(run_parts(draw_part, len(self._part_rngs))), 0.0)
+        squared_error = sum(run_parts(draw_part, len(self._parts)))
+        self.moments = self._moments_of(self.rows)
+        return squared_error
 
     def draw_weights(self) -> None:
         """Draw the weights of every group of features."""
@@ -152,10 +168,23 @@ class Field:
     def draw_prior(self) -> None:
         """Draw each lane's precision and then its mean, under libFM's normal-gamma prior."""
         count = len(self.rows) + 1  # the prior counts as one more row, of zeros
-        unexplained = self.rows if self.offsets is None else self.rows - self.offsets
-        sums, squares = lane_moments(unexplained)[:, self.lanes]
+        moments = self.moments
+        if self.offsets is not None:
+            moments = self._moments_of(self.rows - self.offsets)
+        sums, squares = moments[:, self.lanes]
         mean = self.mean[self.lanes].astype(np.float64)
         deviations = np.maximum(squares - 2 * mean * sums + count * mean**2, 0)
         precisions = draw_precision(count, deviations, self.rng)
         self.precisions[self.lanes] = precisions
         self.mean[self.lanes] = self.rng.normal(sums / count, (precisions * count) ** -0.5)
+
+    def in_parts[T](self, work: Callable[[slice], T]) -> list[T]:
+        """``work`` for ranges that cover the rows, on all threads."""
+        return run_ranges(lambda first, last: work(slice(first, last)), self._row_cuts)
+
+    def add_rows_to(self, sums: Floats) -> None:
+        """``sums += rows``."""
+        self.in_parts(lambda part: np.add(sums[part], self.rows[part], out=sums[part]))
+
+    def _moments_of(self, rows: Floats) -> NDArray[np.float64]:
+        return np.add.reduce(self.in_parts(lambda part: lane_moments(rows[part])))

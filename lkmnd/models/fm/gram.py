@@ -1,15 +1,8 @@
-"""
-The layout of ``fm-mcmc``'s rows, and the sums of a regression for one of them.
-
-Each user, item and day has a row ``[0, bias, factors, padding]``. A prediction is the sum of the
-biases plus the dot product of the factors of every two rows. Given all other rows it is linear in
-one row, with the design vector ``x = [0, 1, sum of the others' factors]``. The free first lane
-takes the rating's error, so the Gram matrix of ``[error, x]`` holds all that a regression needs.
-"""
+"""The sums of a regression for one row: the Gram matrix of ``[error, x]`` over its ratings."""
 
 from typing import NamedTuple
 
-from lkmnd.kernels import Codes, Floats, inline
+from lkmnd.kernels import Floats, inline
 from lkmnd.kernels.simd import (
     LANES,
     aligned_zeros,
@@ -21,24 +14,12 @@ from lkmnd.kernels.simd import (
     total,
     with_lane,
 )
+from lkmnd.models.fm.layout import AHEAD, BIAS, ERROR, Lookup
 
-ERROR = 0
-BIAS = 1
-FACTORS = 2
-"""The lane of the first factor."""
-AHEAD = 24
-"""A rating's rows are prefetched this many ratings before they are read."""
 _BATCH = 48
 """Design vectors are gathered this many at a time, which stay in the first-level cache."""
 _TILE = 6
 """Rows of a Gram matrix that are accumulated together; twelve registers of AVX2."""
-
-
-class Lookup(NamedTuple):
-    """A field's rows, and which of them each rating has."""
-
-    rows: Floats
-    codes: Codes
 
 
 class Workspace(NamedTuple):

@@ -1,92 +1,14 @@
-"""The arithmetic of training ``fm-mcmc``. :mod:`~lkmnd.models.fm.gram` has the rows' layout."""
-
-from math import sqrt
-from typing import NamedTuple
+"""The arithmetic of training ``fm-mcmc``, other than drawing its rows."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lkmnd.kernels import Codes, Floats, Longs, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, root, splat, store
-from lkmnd.models.fm.gram import AHEAD, BIAS, ERROR, Lookup, Workspace, subtract_row, sum_gram
+from lkmnd.models.fm.layout import AHEAD
 
 _MOMENT_ROWS = 128
 """So many rows are summed in single precision, before their sum is added in double."""
-
-
-class Relaxation(NamedTuple):
-    """
-    Adler's over-relaxation of a Gibbs draw, which leaves the posterior unchanged.
-
-    An entry moves by ``reach * (mean - value) + jitter * sd * normal`` of its conditional.
-    """
-
-    reach: np.float32
-    jitter: np.float32
-
-    @classmethod
-    def of(cls, reach: float) -> "Relaxation":
-        """The move with a reach between 1, which is the plain Gibbs draw, and 2."""
-        return cls(reach=np.float32(reach), jitter=np.float32(sqrt(reach * (2 - reach))))
-
-
-@kernel
-def draw_rows(
-    first: int,
-    last: int,
-    starts: Longs,
-    targets: Floats,
-    rows: Floats,
-    second: Lookup,
-    third: Lookup | None,
-    prior_means: Floats,
-    prior_precisions: Floats,
-    noise_precision: np.float32,
-    normals: Floats,
-    relaxation: Relaxation,
-    workspace: Workspace,
-) -> float:
-    """
-    Draw rows ``first`` to ``last`` of a field, each entry in turn from its full conditional.
-
-    Row ``r`` has the ratings ``starts[r]`` to ``starts[r + 1]``. ``prior_means`` has a row for each
-    row, or one for all; ``normals`` has a standard normal for each entry drawn. Mutates ``rows``,
-    and returns the squared error that is left.
-    """
-    width = rows.shape[1]
-    n_entries = normals.shape[1]
-    n_lanes = BIAS + n_entries
-    batch = workspace.batch
-    gram = workspace.gram
-    squared_error = 0.0
-    for row in range(first, last):
-        # One pass over the row's ratings gives all that its draws need.
-        at = row * width
-        sum_gram(
-            starts[row], starts[row + 1], targets, rows, at, second, third, n_lanes, batch, gram
-        )
-        squared_error += peek(gram, ERROR)
-
-        prior_at = at if len(prior_means) > 1 else 0
-        for lane in range(BIAS, n_lanes):
-            # The entry's conditional is normal, and pulled by the ratings and by the prior.
-            value = peek(rows, at + lane)
-            slope = peek(gram, lane)
-            curvature = peek(gram, lane * width + lane)
-            prior_precision = peek(prior_precisions, lane)
-            prior_pull = prior_precision * (peek(prior_means, prior_at + lane) - value)
-            variance = np.float32(1) / (noise_precision * curvature + prior_precision)
-
-            normal = peek(normals, (row - first) * n_entries + lane - BIAS)
-            scatter = relaxation.jitter * normal * sqrt(variance)
-            gain = relaxation.reach * variance
-            change = noise_precision * gain * slope + (prior_pull * gain + scatter)
-            rows[np.uintp(row), np.uintp(lane)] = value + change
-
-            # The errors change with it, and so do the slopes of the entries still to come.
-            squared_error -= change * (slope + slope - change * curvature)
-            subtract_row(gram, ERROR, lane, change, lane)
-    return squared_error
 
 
 @kernel
@@ -155,3 +77,18 @@ def lane_moments(rows: Floats) -> NDArray[np.float64]:
                 moments[0, lane + n] += partial[0, n]
                 moments[1, lane + n] += partial[1, n]
     return moments
+
+
+@kernel
+def centre_draws(draws: Floats, sums: Floats, n_sweeps: int) -> None:
+    """Shift ``draws``, of shape (rows, draws, width), so that their mean is ``sums / n_sweeps``."""
+    n_rows, n_draws, width = draws.shape
+    for row in range(n_rows):
+        for lane in range(0, width, LANES):
+            first = row * n_draws * width + lane
+            kept = splat(0)
+            for draw in range(n_draws):
+                kept += load(draws, first + draw * width)
+            shift = load(sums, row * width + lane) / splat(n_sweeps) - kept / splat(n_draws)
+            for draw in range(n_draws):
+                store(draws, first + draw * width, load(draws, first + draw * width) + shift)

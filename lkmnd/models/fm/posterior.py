@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from lkmnd.data.entities import Entities
 from lkmnd.kernels import Floats
 from lkmnd.kernels.simd import aligned_zeros
-from lkmnd.models.fm.kernels import lane_moments
+from lkmnd.models.fm.kernels import centre_draws
 from lkmnd.models.training.attributes import indicators
 
 if TYPE_CHECKING:
@@ -70,9 +70,9 @@ class FieldDraws:
 
     def record(self, slot: int, field: "Field") -> None:
         """Keep the field's current state as a draw."""
-        mean, mean_square = lane_moments(field.rows) / len(field.rows)
+        mean, mean_square = field.moments / len(field.rows)
         spread = np.sqrt(np.maximum(mean_square - mean**2, 1 / field.precisions))
-        self.rows[:-2, slot] = field.rows
+        field.in_parts(lambda part: np.copyto(self.rows[part, slot], field.rows[part]))
         self.rows[-2, slot] = mean + spread * self.normals[slot]
         self.rows[-1, slot] = mean
         self.precisions[slot] = field.precisions
@@ -81,14 +81,13 @@ class FieldDraws:
             weights[:-1, slot] = group.weights
             weights[-1, slot] = np.einsum("j,jk->k", group.mean_values, group.weights)
 
-    def centre(self, means: Floats) -> None:
+    def centre(self, field: "Field", sums: Floats, n_sweeps: int) -> None:
         """
-        Shift the draws of each row so that their mean is the given one, that of all sweeps.
+        Shift the draws of each row so that their mean is that of all sweeps, given their sums.
 
         This keeps their spread, and removes most of the error that comes of keeping few.
         """
-        known = self.rows[:-2]
-        known += (means - known.mean(axis=1))[:, None]
+        field.in_parts(lambda part: centre_draws(self.rows[part], sums[part], n_sweeps))
 
     def prior_rows(self, entities: Entities) -> Floats:
         """

@@ -10,7 +10,8 @@ import numpy as np
 
 from lkmnd.kernels import Floats, Longs, inline, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, total, with_lane
-from lkmnd.models.fm.gram import BIAS, ERROR, Lookup, Workspace, subtract_row, sum_gram
+from lkmnd.models.fm.gram import Workspace, subtract_row, sum_gram
+from lkmnd.models.fm.layout import BIAS, ERROR, Lookup
 
 SAMPLED = 0
 EXPECTED = 1

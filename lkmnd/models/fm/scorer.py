@@ -13,7 +13,8 @@ from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.simd import padded
 from lkmnd.models.fm.config import BayesianFMConfig
-from lkmnd.models.fm.gram import BIAS, FACTORS, Lookup, Workspace
+from lkmnd.models.fm.gram import Workspace
+from lkmnd.models.fm.layout import BIAS, FACTORS, Lookup
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.fm.prediction import condition_on_ratings
 from lkmnd.models.fm.sources import RowSource, entity_sources, expected_rows, predict_from

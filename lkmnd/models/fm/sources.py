@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lkmnd.data.entities import Entities
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.fm.gram import Lookup
+from lkmnd.models.fm.layout import Lookup
 from lkmnd.models.fm.posterior import FieldDraws
 from lkmnd.models.fm.prediction import EXPECTED, predict
 from lkmnd.models.scoring.inputs import UNKNOWN

@@ -11,10 +11,10 @@ from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix
 from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs, frozen
-from lkmnd.kernels.grouping import count_keys
+from lkmnd.kernels.grouping import count_keys, group_rows
 from lkmnd.kernels.threads import run_parts
 from lkmnd.models.fm.fields import Field, draw_precision
-from lkmnd.models.fm.kernels import Relaxation
+from lkmnd.models.fm.gibbs import Relaxation
 from lkmnd.models.fm.posterior import RATED_ITEMS, FieldDraws
 from lkmnd.models.training.attributes import attribute, distinct_values, indicators
 from lkmnd.models.training.epochs import EpochTrainer
@@ -57,7 +57,10 @@ class BayesianFMTrainer(EpochTrainer):
 
         scorer.scale = Scale.of(matrix.require_ratings())
         self.fields = self._make_fields(matrix)
-        self.row_sums = {kind: np.zeros_like(field.rows) for kind, field in self.fields.items()}
+        self.row_sums: dict[str, Floats] = {}
+        """The sums over all sweeps after the burn-in, unless a draw of each is kept."""
+        if self.n_slots < self.config.epochs - self.n_burn_in:
+            self.row_sums = {kind: np.zeros_like(field.rows) for kind, field in self.fields.items()}
         if self.config.implicit_features:
             self._add_implicit_features(matrix)
 
@@ -83,19 +86,20 @@ class BayesianFMTrainer(EpochTrainer):
             fields["day"] = Field(day_codes, len(self.scorer.days), size, day_rng)
 
         targets = self.scorer.scale.standardise(matrix.require_ratings())
-        for kind, field in fields.items():
+        for field in fields.values():
             others = [other for other in fields.values() if other is not field]
-            field.connect(others, targets, starts=matrix.user_starts if kind == "user" else None)
+            field.connect(others, targets)
         return fields
 
     def _add_implicit_features(self, matrix: Matrix) -> None:
         """Make each item a feature of its raters, and each user one of the items they rated."""
         users = self.fields["user"]
         items = self.fields["item"]
-        raters = items.others[0].codes
-        users.add_group(RATED_ITEMS, starts=items.starts, members=raters, counts=matrix.user_counts)
+        item_starts, by_item = group_rows(matrix.item_codes, len(matrix.items))
+        raters = frozen(matrix.user_codes[by_item], np.int32)
+        users.add_group(RATED_ITEMS, starts=item_starts, members=raters, counts=matrix.user_counts)
         items.add_group(
-            _RATERS, starts=users.starts, members=matrix.item_codes, counts=matrix.item_counts
+            _RATERS, starts=matrix.user_starts, members=matrix.item_codes, counts=matrix.item_counts
         )
 
     def _make_draws(
@@ -136,9 +140,9 @@ class BayesianFMTrainer(EpochTrainer):
         """
         sweep = self._epoch - self.n_burn_in
         n_sweeps = self.config.epochs - self.n_burn_in
-        if sweep >= 0 and self.n_slots < n_sweeps:
-            for kind, field in self.fields.items():
-                self.row_sums[kind] += field.rows
+        if sweep >= 0:
+            for kind, sums in self.row_sums.items():
+                self.fields[kind].add_rows_to(sums)
 
         stretch = max(sweep, 0) * self.n_slots // n_sweeps
         if sweep <= 0 or stretch >= self._next_stretch:
@@ -152,9 +156,9 @@ class BayesianFMTrainer(EpochTrainer):
     def finalize(self) -> None:
         super().finalize()
         n_sweeps = self.config.epochs - self.n_burn_in
-        if self._epoch == self.config.epochs and self.n_slots < n_sweeps:
+        if self._epoch == self.config.epochs:
             for kind, sums in self.row_sums.items():
-                self.scorer.draws[kind].centre(sums / np.float32(n_sweeps))
+                self.scorer.draws[kind].centre(self.fields[kind], sums, n_sweeps)
 
     def _parameters(self) -> list[Floats]:
         return [field.rows for field in self.fields.values()]
