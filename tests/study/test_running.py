@@ -17,7 +17,8 @@ from lenskit.data import ItemList, QueryInput
 import lkmnd
 from lkmnd.results.cells import CellResult, CellStore
 from lkmnd.study.executors import EXECUTORS
-from lkmnd.study.executors.base import Executor
+from lkmnd.study.executors.base import Executor, RunContext
+from lkmnd.study.executors.side_by_side import judge_first_job
 from lkmnd.study.outcomes import Failure
 from lkmnd.study.plan import Plan
 from lkmnd.study.progress import Progress
@@ -82,6 +83,25 @@ def test_a_failed_model_is_not_run_again_and_stops_no_other():
     assert ran == [jobs[0], jobs[2]]
     assert list(results) == ["c"]
     assert failures[1].summary == "KeyError"
+
+
+@pytest.mark.parametrize(
+    ("cpu_seconds", "loads", "gets_processes"),
+    [
+        (10, [100, 0], True),
+        (19, [95, 95], False),
+        (10, [100, 100], False),  # other programs had the second core
+        (19, [95, 95, 0, 0], False),  # the idle cores are not the study's
+    ],
+)
+def test_only_idle_cores_are_given_to_processes(monkeypatch, cpu_seconds, loads, gets_processes):
+    monkeypatch.setattr("psutil.cpu_percent", lambda percpu: loads)
+    monkeypatch.setattr(ToyWorker, "can_send", lambda *_: True)
+    context = RunContext(ToyWorker(), CellStore(None), cores=2, limit=None, ray=None)
+    jobs = [ToyJob(0, (key,)) for key in "abcde"]
+    costs = dict.fromkeys(COSTS, 0.0) | {"train_time": 10, "train_cpu": cpu_seconds}
+    judge_first_job(context, jobs[0], {"a": CellResult(None, costs, None)}, jobs)
+    assert context.side_by_side == {0: gets_processes}
 
 
 def test_progress_names_the_running_model(monkeypatch, capsys):

@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 from lkmnd.study.executors.base import Executor, JobLike, RunContext, finished
 from lkmnd.study.executors.hosting import run_job
-from lkmnd.study.executors.side_by_side import judge_first_job
+from lkmnd.study.executors.side_by_side import judge_first_job, start_watching_cores
 from lkmnd.study.outcomes import Outcome
 
 
@@ -25,6 +25,7 @@ class ThisProcess(Executor):
         # The mark outlives this process only if the process dies.
         label = self.worker.label(job.model)
         self.context.store.mark_running(label)
+        start_watching_cores()
         try:
             outcome = run_job(self.worker, job)
         finally:

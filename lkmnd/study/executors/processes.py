@@ -10,7 +10,11 @@ from typing import Any
 
 from lkmnd.study.executors.base import Executor, JobLike, RunContext, WorkerLike, finished
 from lkmnd.study.executors.hosting import host, run_hosted
-from lkmnd.study.executors.side_by_side import judge_first_job, processes_that_fit
+from lkmnd.study.executors.side_by_side import (
+    judge_first_job,
+    processes_that_fit,
+    start_watching_cores,
+)
 from lkmnd.study.outcomes import Failure, Outcome
 
 
@@ -90,6 +94,7 @@ class Quarantine(SingleProcess):
 
     def submit(self, job: JobLike) -> Future[Outcome]:
         if self.worker.can_send(job.model):
+            start_watching_cores()
             return super().submit(job)
         self.context.store.unmark_running(self.worker.label(job.model))
         message = (

@@ -1,5 +1,7 @@
 """Deciding which models are better run side by side, in processes that share the cores."""
 
+import psutil
+
 from lkmnd.study.executors.base import JobLike, RunContext
 from lkmnd.study.outcomes import Failure, Outcome
 from lkmnd.support.limits import available_memory
@@ -7,8 +9,13 @@ from lkmnd.support.limits import available_memory
 WORTH_PROCESSES = 20.0
 """Processes are slow to start, so a model needs this many seconds of work left to get them."""
 BUSY_SHARE = 0.65
-"""A model that uses less than this share of the cores leaves room for other jobs."""
+"""There is room for other jobs if less than this share of the cores is in use."""
 _MEMORY_MARGIN = 1.5
+
+
+def start_watching_cores() -> None:
+    """Call as a job starts. psutil gives the load of the cores since it was last asked."""
+    psutil.cpu_percent(percpu=True)
 
 
 def judge_first_job(
@@ -23,6 +30,10 @@ def judge_first_job(
     wall = training["train_time"] + testing_time
     cpu = training["train_cpu"] + sum(test["infer_cpu"] for test in tests)
 
+    # A model that gets little time because other programs have the cores leaves none idle.
+    idle_cores = sum(1 - load / 100 for load in psutil.cpu_percent(percpu=True))
+    busy_time = max(cpu, (context.cores - idle_cores) * wall)
+
     # Training takes time in proportion to the rows, and testing as long at every length.
     costs = [other.cost for other in jobs if other.model == job.model]
     time_left = training["train_time"] * (sum(costs) / max(job.cost, 1) - 1)
@@ -30,7 +41,7 @@ def judge_first_job(
     context.peak_memory = max(context.peak_memory, training["train_mem"])
     context.side_by_side[job.model] = (
         time_left > WORTH_PROCESSES
-        and cpu < BUSY_SHARE * context.cores * wall
+        and busy_time < BUSY_SHARE * context.cores * wall
         and processes_that_fit(context) > 1
         and context.worker.can_send(job.model)
     )
