@@ -8,6 +8,7 @@ import pytest
 from lenskit import metrics, recommend
 from lenskit.als import ImplicitMFScorer
 from lenskit.basic import (
+    BiasScorer,
     PopScorer,
     TopNRanker,
     TrainingItemsCandidateSelector,
@@ -254,3 +255,19 @@ def test_an_attribute_may_have_the_name_of_an_item_lists_argument(frame, tmp_pat
     items.to_csv(tmp_path / "items.csv", index=False)
     described = study(frame, Counts, folds=1, item_file=tmp_path / "items.csv")
     assert described.user_metrics.equals(study(frame, Counts, folds=1).user_metrics)
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"damping": 5}, {"damping": {"item": 9}}, {"entities": {"item"}}], ids=str
+)
+@pytest.mark.parametrize("serve", ["frozen", "fresh"])
+def test_the_bias_model_is_trained_as_lenskit_trains_it(frame, config, serve):
+    class Unaided(BiasScorer):
+        """No subclass gets a shortcut."""
+
+    settings = {"test_period": "2y", "history": "all", "folds": 1, "max_queries": 2}
+    quick, plain = (
+        study(frame, kind(**config), task="rating", serve=serve, **settings).user_metrics
+        for kind in (BiasScorer, Unaided)
+    )
+    np.testing.assert_allclose(quick.RMSE, plain.RMSE, atol=1e-5)

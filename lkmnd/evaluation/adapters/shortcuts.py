@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from lenskit.als import BiasedMFScorer
 from lenskit.basic import BiasModel, BiasScorer, PopScorer
-from lenskit.data import ItemList
+from lenskit.data import ItemList, Vocabulary
 from lenskit.pipeline import Component, Pipeline
 
 from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Matrix, Pairs
+from lkmnd.data.window import Window
 from lkmnd.evaluation.adapters.arrays import ArrayAdapter
 from lkmnd.evaluation.adapters.base import (
     ModelAdapter,
@@ -26,6 +27,7 @@ from lkmnd.evaluation.tasks import PREDICTING, Ability
 from lkmnd.kernels import Floats
 from lkmnd.models.scoring.base import ArrayScorer
 from lkmnd.models.scoring.inputs import UNKNOWN
+from lkmnd.models.training.biases import damped_biases
 
 
 def adapter_class(model: Any, ability: Ability) -> type[ModelAdapter]:
@@ -60,6 +62,27 @@ class _BiasAdapter(ComponentAdapter):
 
     remembers_histories = True
     is_stateless = True
+
+    def _fit(self, window: Window, rng: np.random.Generator) -> None:
+        """Learn what LensKit would, without the data set and the slow sums that it needs."""
+        config = self.model.config
+        matrix = window.matrix
+        is_usual = set(config.entities) == {"user", "item"} and not isinstance(config.damping, dict)
+        if matrix.ratings is None or not is_usual:
+            super()._fit(window, rng)
+            return
+        biases = damped_biases(matrix, matrix.ratings, float(matrix.ratings.mean()), config.damping)
+        self._vocabulary = Vocabulary(matrix.items.ids, "item", reorder=False)
+        self._takes_query = True
+        self._needs_known_history = False
+        self.model.model = BiasModel(
+            damping=config.damping,
+            global_bias=biases.mean,
+            items=self._vocabulary,
+            item_biases=biases.items[:-1],
+            users=Vocabulary(matrix.users.ids, "user", reorder=False),
+            user_biases=biases.users[:-1],
+        )
 
     def predict(self, pairs: Pairs) -> Predictions:
         if _brings_histories(pairs):
