@@ -252,7 +252,7 @@ def log_file(tmp_path):
 
 
 def test_a_copy_that_reads_back_wrong_gets_no_name(log_file, tmp_path, monkeypatch):
-    wrong = ["user,item,time\n1,1,2015-01-01\n"]
+    wrong = [b"user,item,time\n1,1,2015-01-01\n"]
     monkeypatch.setattr("lkmnd.minimizing.copying.text._kept_text", lambda *_, **__: wrong)
     with pytest.raises(lkmnd.InputError, match="does not read back"):
         minimize(log_file, tmp_path / "out.csv")

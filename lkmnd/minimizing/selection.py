@@ -142,8 +142,7 @@ def _select_each(
     span: Span | None = None,
 ) -> list[Selection]:
     """One pass for all the rules. If it finds stray times, a second one leaves those out."""
-    if scan.time_parser.failure:
-        raise scan.time_parser.failure
+    _ = scan.time_parser  # its pass also counts the records
     check_size(scan)
     if any(log is not None and log.source_size != scan.table.size for log in studied):
         raise scan.table.changed()

@@ -7,7 +7,7 @@ import pytest
 from lenskit.data import from_interactions_df
 
 import lkmnd
-from lkmnd.data.reading import read_events
+from lkmnd.data.reading import read_events, values
 from lkmnd.data.reading.options import ReadOptions
 from lkmnd.data.sampling import UserSample, id_hashes
 from tests.data.test_reading import read
@@ -79,6 +79,17 @@ def test_a_scan_samples_the_users_that_a_whole_log_does(source):
     assert 0 < len(scanned) < len(whole)
     assert scanned.fingerprint() == whole.sample_users(0.3, 5).fingerprint()
     assert scanned.source_rows.tolist() == whole.sample_users(0.3, 5).source_rows.tolist()
+
+
+def test_the_users_outside_a_sample_take_no_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("lkmnd.data.reading.text.BLOCK_BYTES", 20_000)
+    file = tmp_path / "log.csv"
+    file.write_text("user,item,time\n" + "".join(f"{n:0100},1,2020-01-01\n" for n in range(9000)))
+    held = []
+    join = values.joined
+    monkeypatch.setattr(values, "joined", lambda parts: held.append(join(parts)) or held[-1])
+    read_events(file, ReadOptions(), user_sample=0.02)
+    assert 0 < sum(column.nbytes for column in held) < 0.05 * file.stat().st_size
 
 
 def test_the_sample_is_fair_and_never_changes():

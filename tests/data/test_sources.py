@@ -125,6 +125,17 @@ def test_a_stray_quote_swallows_no_rows(tmp_path, later):
             read(tmp_path, text, drop_invalid=True)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("row", "cause"), [('2,2,2020-01-02,"Best', "a quote"), ('2,"2,3",2020-01-02', "3 fields")]
+)
+def test_lines_are_counted_across_blocks_and_quotes(tmp_path, monkeypatch, ending, row, cause):
+    monkeypatch.setattr("lkmnd.data.reading.text.BLOCK_BYTES", 50)
+    text = "\ufeffTitle\nuser,item,time,review\n" + '1,1,2020-01-01,"a,\nb"\n' * 9 + f"{row}\n"
+    with pytest.raises(lkmnd.InputError, match=f"line 21 has {cause}"):
+        read(tmp_path, text.replace("\n", ending))
+
+
 @pytest.mark.parametrize(
     ("times", "shown"),
     [

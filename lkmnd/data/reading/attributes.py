@@ -118,4 +118,4 @@ def _typed(name: str, column: pa.Array) -> pa.Array:
         return text
     if plain(name) == "genres" or pc.any(pc.match_substring(text, "|")).as_py():
         return pc.split_pattern(text, "|")
-    return text if name.endswith(":token") else values.as_type(text, values.written_type(text))
+    return text if name.endswith(":token") else values.as_written(text)

@@ -1,10 +1,11 @@
 """From a scan to events: choosing the rows to study, and checking and converting their values."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import Events
 from lkmnd.data.reading import values
+from lkmnd.data.reading.columns import REQUIRED
 from lkmnd.data.reading.parts import ahead
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.scan import Scan
@@ -23,92 +25,42 @@ from lkmnd.errors import InputError
 
 MAX_ROWS = 2**31 - 1
 _MAX_NUMBER = 1e15
-_CARRIED = "carried "
-"""Sets a carried column's name apart from those of the roles."""
-_ENCODED = ("user", "item", "rating", "weight", "event", "session")
 
 
 @dataclass
-class _Chosen:
-    """The rows that the scan chose, still as they were written."""
+class _Rows:
+    """The chosen rows. Each step replaces their columns, which frees the memory of the old ones."""
 
     positions: NDArray[np.int32]
-    roles: dict[str, pa.ChunkedArray]
-    """Decoding takes these out, to free their memory."""
-    carried: dict[str, pa.ChunkedArray]
-    marks: dict[str, NDArray[np.bool_]]
+    roles: dict[str, Any]
+    """Arrow's columns, until ratings, weights and times become NumPy's numbers."""
+    carried: dict[str, values.Column]
+    marks: dict[str, values.Column]
+
+    def leave_out(self, unwanted: NDArray[np.bool_]) -> None:
+        """Drop the marked rows from every column."""
+        if unwanted.any():
+            kept = np.flatnonzero(~unwanted)
+            self.positions = self.positions[kept]
+            for columns in (self.roles, self.carried, self.marks):
+                for name, column in columns.items():
+                    columns[name] = column.take(kept)
 
 
 def decode(scan: Scan, sample: UserSample) -> Events:
     """The events of a scan, in the order of their source."""
-    chosen = _collect(scan, sample)
-    roles = [role for role in _ENCODED if role in scan.roles]
-    written = chosen.roles
-    if "event" in written and pa.types.is_nested(written["event"].type):
-        roles.remove("event")
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = pool.map(lambda role: values.encode(written.pop(role)), roles)
-        encoded = dict(zip(roles, columns, strict=True))
-    pa.default_memory_pool().release_unused()
+    rows = _collect(scan, sample)
+    notes = list(_scan_notes(scan, sample, len(rows.positions)))
+    _encode(rows)
 
     # Rows that are no interactions go first, so that their other values need not be valid.
-    notes = list(_scan_notes(scan, sample, len(chosen.positions)))
-    problems = scan.problems(chosen.positions)
-    times = written.pop("time")
-    nameless = scan.null_ids("user", encoded["user"], problems)
-    nameless |= scan.null_ids("item", encoded["item"], problems)
-    if nameless.any():
-        notes.append(f"{nameless.sum():,} rows without a user or an item left out")
-    present = ~(nameless | empty_rows(encoded["user"], encoded["item"], times))
-    if not present.any():
-        raise InputError(f"{scan.table.name} has no row with a user and an item")
-    rows: NDArray[np.intp] | slice = slice(None)
-    if not present.all():
-        rows = np.flatnonzero(present)
-        times = times.take(rows)
-        encoded = {role: column.take(rows) for role, column in encoded.items()}
-        problems = scan.problems(chosen.positions[rows])
-
-    for role in ("user", "item"):
-        problems.reject(values.is_blank(encoded[role]), f"no {role}", encoded[role])
-    numbers = {
-        role: _numbers(role, encoded.pop(role), scan.options.decimal, problems)
-        for role in ("rating", "weight")
-        if role in encoded
-    }
-    times = _times(times, scan, problems)
-    pa.default_memory_pool().release_unused()
-
-    valid: NDArray[np.intp] | slice = slice(None)
-    if problems.dropped is not None:
-        valid = np.flatnonzero(~problems.dropped)
-        rows = np.flatnonzero(present)[valid]
-        notes.append(f"{problems.dropped.sum():,} rows with a missing or invalid value left out")
-        if not len(valid):
-            raise InputError(
-                f"{scan.table.name} has no valid row; run without --drop-invalid to see why"
-            )
-
-    users, user_codes = _ids(encoded.pop("user"), valid, f"{scan.table.name}: the user ids")
-    items, item_codes = _ids(encoded.pop("item"), valid, f"{scan.table.name}: the item ids")
-    others = {role: _labels(column, valid) for role, column in encoded.items()}
-    if "weight" in numbers:
-        others["weight"] = pa.array(numbers["weight"][valid])
-    others |= {name: _carried(column, rows, scan) for name, column in chosen.carried.items()}
-    return Events(
-        users=users,
-        items=items,
-        user_codes=user_codes,
-        item_codes=item_codes,
-        times=times[valid],
-        ratings=numbers["rating"][valid] if "rating" in numbers else None,
-        source_rows=chosen.positions[rows],
-        source_size=scan.table.size,
-        columns=others,
-        marks={text: marked[rows] for text, marked in chosen.marks.items()},
-        name=scan.table.name,
-        notes=tuple(notes),
-    )
+    n_nameless = _leave_out_nameless(rows, scan)
+    if n_nameless:
+        notes.append(f"{n_nameless:,} rows without a user or an item left out")
+    n_invalid = _convert(rows, scan)
+    if n_invalid:
+        notes.append(f"{n_invalid:,} rows with a missing or invalid value left out")
+    return _events(rows, scan, notes)
 
 
 def empty_rows(users: pa.DictionaryArray, *others: values.Column) -> NDArray[np.bool_]:
@@ -129,59 +81,136 @@ def check_size(scan: Scan) -> None:
         raise InputError(f"{scan.table.name} has more rows than the limit of {MAX_ROWS:,}")
 
 
-def _collect(scan: Scan, sample: UserSample) -> _Chosen:
+def _collect(scan: Scan, sample: UserSample) -> _Rows:
     """Gather the chosen rows. Each batch is made compact while the next is being read."""
-    positions = []
-    marks = defaultdict(list)
-
-    def marked_batches() -> Iterator[pa.Table]:
-        for rows, batch in _chosen_rows(scan, sample):
-            positions.append(rows)
-            for condition in scan.conditions:
-                marks[condition.text].append(scan.holds(condition, batch))
-            yield batch
-
-    batches = list(ahead(lambda batch: _compact(batch, scan), marked_batches()))
+    compact = partial(_compact, time_format=scan.options.time_format or "")
+    batches = list(ahead(compact, _chosen_rows(scan, sample)))
     check_size(scan)
     if not batches:
         raise nothing_chosen(scan.table.name, scan.options.where, sample)
-    columns = {key: values.joined([batch[key] for batch in batches]) for key in batches[0]}
-    return _Chosen(
-        positions=np.concatenate(positions),
-        roles={role: columns[role] for role in scan.roles},
-        carried={name: columns[_CARRIED + name] for name in scan.carried},
-        marks={text: np.concatenate(chunks) for text, chunks in marks.items()},
+
+    def joined(groups: list[dict[str, values.Column]]) -> dict[str, values.Column]:
+        return {name: values.joined([group[name] for group in groups]) for name in groups[0]}
+
+    return _Rows(
+        positions=np.concatenate([batch.positions for batch in batches]),
+        roles=joined([batch.roles for batch in batches]),
+        carried=joined([batch.carried for batch in batches]),
+        marks=joined([batch.marks for batch in batches]),
     )
 
 
-def _chosen_rows(scan: Scan, sample: UserSample) -> Iterator[tuple[NDArray[np.int32], pa.Table]]:
-    """The positions and columns of the rows that are in the sample and meet ``--where``."""
+def _chosen_rows(scan: Scan, sample: UserSample) -> Iterator[_Rows]:
+    """Each batch's rows that are in the sample and meet ``--where``, as they were written."""
     conditions = [*filter(None, [scan.where]), *scan.conditions]
     for start, batch in scan.batches([*scan.roles.values(), *scan.carried], conditions):
         check_size(scan)
-        rows = np.arange(start, start + len(batch), dtype=np.int32)
+        positions = np.arange(start, start + len(batch), dtype=np.int32)
         if sample.share < 1:
             users = values.encode(batch[scan.roles["user"]])
             chosen = values.rows_with(users, sample.has(users.dictionary))
             batch = batch.filter(chosen)
-            rows = rows[chosen]
+            positions = positions[chosen]
         if scan.where and len(batch):
             chosen = scan.holds(scan.where, batch)
             batch = batch.filter(chosen)
-            rows = rows[chosen]
+            positions = positions[chosen]
         if len(batch):
-            yield rows, batch
+            yield _Rows(
+                positions=positions,
+                roles={role: batch[name] for role, name in scan.roles.items()},
+                carried={name: batch[name] for name in scan.carried},
+                marks={mark.text: pa.array(scan.holds(mark, batch)) for mark in scan.conditions},
+            )
 
 
-def _compact(batch: pa.Table, scan: Scan) -> dict[str, values.Column]:
-    """Each role's column, and each carried one. Unix times become numbers."""
-    columns = {role: batch[name] for role, name in scan.roles.items()}
-    times = columns["time"]
-    if values.is_text(times) and values.matches(times[:1], r"\d+").all():
+def _compact(rows: _Rows, time_format: str) -> _Rows:
+    """Unix times become numbers, and dictionaries lose the values of rows that were not chosen."""
+    times = rows.roles["time"]
+    if values.is_text(times) and "%" not in time_format and values.matches(times[:1], r"\d+").all():
         with suppress(pa.ArrowInvalid):
-            if "%" not in (scan.options.time_format or ""):
-                columns["time"] = times.cast(pa.int64())
-    return columns | {_CARRIED + name: batch[name] for name in scan.carried}
+            rows.roles["time"] = times.cast(pa.int64())
+    for role, column in rows.roles.items():
+        if pa.types.is_dictionary(column.type) and len(column.chunk(0).dictionary) > len(column):
+            rows.roles[role] = values.decoded(column).dictionary_encode()
+    return rows
+
+
+def _encode(rows: _Rows) -> None:
+    """Give codes to the values that repeat, so that each is checked and converted once."""
+    if "event" in rows.roles and pa.types.is_nested(rows.roles["event"].type):
+        del rows.roles["event"]
+    roles = [role for role in rows.roles if role != "time"]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        encoded = list(pool.map(lambda role: values.encode(rows.roles.pop(role)), roles))
+    rows.roles.update(zip(roles, encoded, strict=True))
+    pa.default_memory_pool().release_unused()
+
+
+def _leave_out_nameless(rows: _Rows, scan: Scan) -> int:
+    """Leave out the empty rows, and those with an id such as ``NA``. Count the latter."""
+    nameless = np.zeros(len(rows.positions), np.bool_)
+    for role in ("user", "item"):
+        ids = rows.roles[role]
+        nameless |= values.rows_with(ids, scan.is_null_id(ids.dictionary))
+        if nameless.any() and scan.options.null_ids is None:
+            advice = (
+                f". Does it mean no {role}? If so, add --null-ids missing, and such rows are not "
+                "studied; if it is an id, add --null-ids keep"
+            )
+            problems = scan.problems(rows.positions)
+            raise problems.error(int(nameless.argmax()), f"a doubtful {role} id", ids, advice)
+    rows.leave_out(nameless | empty_rows(*(rows.roles[role] for role in REQUIRED)))
+    if not len(rows.positions):
+        raise InputError(f"{scan.table.name} has no row with a user and an item")
+    return int(np.count_nonzero(nameless))
+
+
+def _convert(rows: _Rows, scan: Scan) -> int:
+    """Turn ratings, weights and times into numbers. Leave out and count the invalid rows."""
+    roles = rows.roles
+    problems = scan.problems(rows.positions)
+    for role in ("user", "item"):
+        problems.reject(values.is_blank(roles[role]), f"no {role}", roles[role])
+    for role in ("rating", "weight"):
+        if role in roles:
+            roles[role] = _numbers(role, roles[role], scan.options.decimal, problems)
+    roles["time"] = _times(roles["time"], scan, problems)
+    pa.default_memory_pool().release_unused()
+
+    invalid = ~problems.valid()
+    if invalid.all():
+        raise InputError(
+            f"{scan.table.name} has no valid row; run without --drop-invalid to see why"
+        )
+    rows.leave_out(invalid)
+    return int(np.count_nonzero(invalid))
+
+
+def _events(rows: _Rows, scan: Scan, notes: list[str]) -> Events:
+    """Number the users and items of valid rows, and give the other columns their types."""
+    roles = rows.roles
+    users, user_codes = _ids(roles.pop("user"), f"{scan.table.name}: the user ids")
+    items, item_codes = _ids(roles.pop("item"), f"{scan.table.name}: the item ids")
+    others = {role: _labels(roles[role]) for role in ("event", "session") if role in roles}
+    if "weight" in roles:
+        others["weight"] = pa.array(roles["weight"])
+    for name, column in rows.carried.items():
+        others[name] = values.as_written(column.combine_chunks(), scan.options.decimal)
+    return Events(
+        users=users,
+        items=items,
+        user_codes=user_codes,
+        item_codes=item_codes,
+        times=roles["time"],
+        ratings=roles.get("rating"),
+        source_rows=rows.positions,
+        source_size=scan.table.size,
+        columns=others,
+        marks={text: marked.to_numpy() for text, marked in rows.marks.items()},
+        name=scan.table.name,
+        notes=tuple(notes),
+    )
 
 
 def nothing_chosen(name: str, where: str | None, sample: UserSample) -> InputError:
@@ -211,17 +240,15 @@ def _times(written: pa.ChunkedArray, scan: Scan, problems: Problems) -> NDArray[
     if are_all_likely(times):
         return times
     days = DayCounts()
-    days.add(times if problems.dropped is None else times[~problems.dropped])
+    days.add(times[problems.valid()])
     span = days.span_without_strays()
     if span:
         span.reject_others(times, written, problems)
     return times
 
 
-def _ids(
-    column: pa.DictionaryArray, rows: NDArray[np.intp] | slice, what: str
-) -> tuple[Entities, NDArray[np.int32]]:
-    codes = column.indices.to_numpy()[rows]
+def _ids(column: pa.DictionaryArray, what: str) -> tuple[Entities, NDArray[np.int32]]:
+    codes = column.indices.to_numpy()
     used = np.zeros(len(column.dictionary), np.bool_)
     used[codes] = True
     ids = values.as_ids(column.dictionary.filter(used), what)
@@ -257,21 +284,7 @@ def _numbers(
     return numbers[column.indices.to_numpy()]
 
 
-def _labels(column: pa.DictionaryArray, rows: NDArray[np.intp] | slice) -> pa.DictionaryArray:
+def _labels(column: pa.DictionaryArray) -> pa.DictionaryArray:
     """Events or sessions as codes for text, and null for none."""
-    text = column.dictionary.cast(pa.string())
-    named = np.asarray(text.is_valid()) & ~np.asarray(values.is_null_word(text))
-    codes = column.indices.to_numpy()[rows]
-    renumbered = (np.cumsum(named, dtype=np.int32) - 1)[codes]
-    return pa.DictionaryArray.from_arrays(
-        pa.array(renumbered, mask=~named[codes]), text.filter(named)
-    )
-
-
-def _carried(column: pa.ChunkedArray, rows: NDArray[np.intp] | slice, scan: Scan) -> pa.Array:
-    column = values.decoded(column if isinstance(rows, slice) else column.take(rows))
-    if values.is_text(column):
-        text = values.trimmed(column)
-        decimal = scan.options.decimal
-        column = values.as_type(text, values.written_type(text, decimal), decimal)
-    return column.combine_chunks()
+    text = values.without_null_words(column.dictionary.cast(pa.string()))
+    return text.dictionary_encode().take(column.indices)

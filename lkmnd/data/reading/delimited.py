@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from itertools import islice
 
 import pyarrow as pa
 from pyarrow import csv
 
 from lkmnd.data.reading.columns import distinct_names
-from lkmnd.data.reading.layout import Layout
+from lkmnd.data.reading.layout import DOUBLE_COLON, Layout
 from lkmnd.data.reading.parts import ahead
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.sources import File
-from lkmnd.data.reading.text import Lines, TextPart, is_blank
+from lkmnd.data.reading.text import BLANK, Lines, TextPart, count_lines
 from lkmnd.data.reading.values import matches
 from lkmnd.errors import InputError
 
-_DOUBLE_COLON = "\x1f"
-"""Arrow takes delimiters of one character, so ``::`` is turned into this one while reading."""
 _CODES = pa.dictionary(pa.int32(), pa.string())
 _MAX_OPEN_BYTES = 256 << 20
 
@@ -29,13 +28,14 @@ class _BrokenQuoteError(InputError):
 class DelimitedPart(TextPart):
     """A file of fields between delimiters."""
 
-    def __init__(self, name: str, file: File, layout: Layout, *, drop_ragged: bool) -> None:
-        super().__init__(name, file)
+    def __init__(
+        self, name: str, file: File, start: bytes, layout: Layout, *, drop_ragged: bool
+    ) -> None:
+        super().__init__(name, file, start, layout.skipped)
         self.layout = layout
-        self.skipped = layout.skipped
         self.names = distinct_names(layout.header or [""] * len(layout.sample[0]))
         self._drop_ragged = drop_ragged
-        self._delimiter = layout.delimiter.replace("::", _DOUBLE_COLON)
+        self._delimiter = layout.delimiter.replace("::", DOUBLE_COLON)
 
         # A field is plain or quoted. Text may follow its closing quote only if that is on the
         # line of the opening one: otherwise the two were probably never meant as a pair.
@@ -46,7 +46,11 @@ class DelimitedPart(TextPart):
         self._whole_fields = f"(?:{field}[{ends}])*"
         self._closed = self._whole_fields + field
         self._left_open = self._whole_fields + '"(?:[^"]|"")*'
-        self._quoted_text = re.compile(rf'(?<![^{ends}])"(?:[^"]+|"")*+("?)')
+
+        # Once the quotes are known to close, a record ends at the first line end outside them.
+        quoted_text = f'(?<![^{ends}])"(?:[^"]+|"")*+"'
+        self._quoted_text = re.compile(quoted_text.encode())
+        self._record = re.compile(rf'(?!\Z)(?:{quoted_text}|[^"\r\n]+|")*+\r?\n?'.encode())
 
     @property
     def dialect(self) -> object:
@@ -61,10 +65,9 @@ class DelimitedPart(TextPart):
         would swallow the rows below it. Such a file has more whole records if read without quotes.
         """
         if self._delimiter not in "\t|":
-            return self._delimiter != _DOUBLE_COLON
-        with self.lines() as (above, _):
-            if '"' in above or not any(b'"' in block for block in self._blocks()):
-                return True
+            return self._delimiter != DOUBLE_COLON
+        if b'"' in self.above or not any(b'"' in block for block in self._blocks()):
+            return True
 
         def count(quoted: bool) -> int:
             parsed = self._parsed({self.names[0]: pa.binary()}, quoted=quoted)
@@ -88,16 +91,17 @@ class DelimitedPart(TextPart):
         kinds = dict.fromkeys(names, pa.binary())
         return (batch for batch, _ in self._parsed(kinds, quoted=self.quoted))
 
-    def divide(self, lines: Iterator[str]) -> Iterator[Lines]:
-        delimiter = self.layout.delimiter
-        quoted = self.quoted
-        between = len(self.names) - 1
-        for line in lines:
-            if quoted and '"' in line:
-                text, width = self._join_quoted(line, lines)
-                yield text, width == between + 1
-            else:
-                yield line, line.count(delimiter) == between
+    def divided(self) -> Iterator[Lines]:
+        for block in self._closed_blocks() if self.quoted else self._blocks():
+            has_quotes = self.quoted and b'"' in block
+            for text in self._record.findall(block) if has_quotes else block.splitlines(True):
+                yield text, self._width(text) == len(self.names)
+
+    def _width(self, text: bytes) -> int:
+        """The number of fields in a record."""
+        if self.quoted and b'"' in text:
+            text = self._quoted_text.sub(b"", text)
+        return text.count(self.layout.delimiter.encode()) + 1
 
     def _parsed(
         self, kinds: dict[str, pa.DataType], *, quoted: bool
@@ -112,12 +116,12 @@ class DelimitedPart(TextPart):
         ragged = []
 
         def skip(row: csv.InvalidRow) -> str:
-            if not is_blank(row.text, self._delimiter):
+            if row.text.encode().strip(BLANK + self._delimiter.encode()):
                 ragged.append(row.number)
             return "skip"
 
-        if self._delimiter == _DOUBLE_COLON:
-            block = block.replace(b"::", _DOUBLE_COLON.encode())
+        if self._delimiter == DOUBLE_COLON:
+            block = block.replace(b"::", DOUBLE_COLON.encode())
         quote = '"' if quoted and b'"' in block else False
         try:
             table = csv.read_csv(
@@ -142,69 +146,47 @@ class DelimitedPart(TextPart):
     def _closed_blocks(self) -> Iterator[bytes]:
         """Blocks that end outside quotes. Arrow itself would take any quote for a good one."""
         taken: list[bytes] = []
-        start = 0
+        n_closed = 0
         for block in self._blocks():
             text = b'"' + block if taken else block
             taken.append(block)
             if b'"' not in text or matches(pa.array([text]), self._closed).all():
-                block = b"".join(taken)
+                yield b"".join(taken)
+                n_closed += len(taken)
                 taken = []
-                start += len(block)
-                yield block
             elif (
                 sum(map(len, taken)) > _MAX_OPEN_BYTES
                 or not matches(pa.array([text]), self._left_open).all()
             ):
                 break
         if taken:
-            raise self._quote_error(start, b"".join(taken).decode("latin-1"))
-
-    def _join_quoted(self, line: str, lines: Iterator[str]) -> tuple[str, int]:
-        """A record whose quotes may span lines, and its number of fields."""
-        taken = [line]
-        width = 1
-        while True:
-            pieces = self._quoted_text.split(line)  # outside, closing quote, outside, ...
-            width += "".join(pieces).count(self._delimiter)
-            following = None if all(pieces[1::2]) else next(lines, None)
-            if following is None:
-                return "".join(taken), width
-            taken.append(following)
-            line = f'"{following}'
+            raise self._quote_error(n_closed, b"".join(taken))
 
     def _ragged_error(self, *, are_many: bool) -> InputError:
         """Many such lines are good rows in another layout, which no advice should drop."""
         remedy = (
             "so have many others; give every line the same columns" if are_many else Problems.remedy
         )
-        delimiter = self.layout.delimiter
         for number, text, is_record in self._numbered():
-            if not (is_record or is_blank(text, delimiter)):
-                width = text.count(delimiter) + 1
-                if self.quoted:
-                    _, width = self._join_quoted(text, iter(()))
+            if not is_record and text.strip(BLANK + self.layout.delimiter.encode()):
                 return InputError(
-                    f"{self.name}: line {number} has {width} fields, not {len(self.names)} "
-                    f"({_excerpt(text)}); {remedy}"
+                    f"{self.name}: line {number} has {self._width(text)} fields, not "
+                    f"{len(self.names)} ({_excerpt(text)}); {remedy}"
                 )
         return InputError(f"{self.name} changed while it was read")
 
-    def _quote_error(self, start: int, text: str) -> InputError:
-        """The error for ``text``, which begins ``start`` bytes below the header."""
-        good = re.match(self._whole_fields + "+", text)
-        offset = good.end() if good else 0
-        number = self.skipped
-        with self.lines() as (_, lines):
-            remaining = start + offset
-            while remaining >= 0:
-                remaining -= len(next(lines))
-                number += 1
+    def _quote_error(self, n_closed: int, text: bytes) -> InputError:
+        """The error for ``text``, which follows ``n_closed`` blocks."""
+        whole = re.match(f"{self._whole_fields}+".encode(), text)
+        quote = whole.end() if whole else 0
+        number = 1 + count_lines(self.above) + count_lines(text[:quote])
+        number += sum(map(count_lines, islice(self._blocks(), n_closed)))
         return _BrokenQuoteError(
             f"{self.name}: line {number} has a quote that does not close its field "
-            f"({_excerpt(text[offset : offset + 80])}); put such a field in quotes, and write each "
-            'of its own quotes as ""'
+            f"({_excerpt(text[quote:])}); put such a field in quotes, and write each of its own "
+            'quotes as ""'
         )
 
 
-def _excerpt(text: str) -> str:
-    return repr(text.strip()[:80].encode("latin-1").decode(errors="replace"))
+def _excerpt(text: bytes) -> str:
+    return repr(text[:80].strip().decode(errors="replace"))

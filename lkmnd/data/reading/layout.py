@@ -15,6 +15,8 @@ type HeaderTest = Callable[[Sequence[str]], bool]
 """Whether a row names the columns that are sought."""
 
 SAMPLE_BYTES = 1 << 17
+DOUBLE_COLON = "\x1f"
+"""Parsers take delimiters of one character, so ``::`` is turned into this one while reading."""
 _DELIMITERS = ("::", "\t", ";", ",", "|", " ")
 MAX_TITLE_LINES = 30
 _SAMPLE_ROWS = 500
@@ -90,8 +92,8 @@ def _is_record(row: Sequence[str]) -> bool:
 def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The last line and the fields of each row that is not blank."""
     if delimiter == "::":
-        lines = [line.replace("::", "\x1f") for line in lines]
-        reader = csv.reader(lines, delimiter="\x1f", quotechar=None)
+        lines = [line.replace("::", DOUBLE_COLON) for line in lines]
+        reader = csv.reader(lines, delimiter=DOUBLE_COLON, quotechar=None)
     else:
         reader = csv.reader(lines, delimiter=delimiter)
     with suppress(csv.Error):

@@ -39,7 +39,7 @@ class Part(ABC):
     """One table of records. Each pass over it gives the same records in the same order."""
 
     name: str
-    names: list[str]
+    names: Sequence[str]
     """The names of its columns."""
     repetitive: frozenset[str] = frozenset()
     """The columns whose values repeat, so that a parser may as well give codes for them."""

@@ -1,6 +1,8 @@
 """A log's table with the roles of its columns, and the user's conditions on its rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -77,7 +79,9 @@ class Scan:
         used = [self._column(name) for condition in conditions for name in condition.names]
         time = self.roles["time"]
         if time in used:
-            _ = self.time_parser  # its own pass must not start within this one
+            # Its own pass must not start within this one. Numbers can be compared without it.
+            with suppress(InputError):
+                _ = self.time_parser
         names = [*columns, *used]
         computed = self._time if time in names else None
         if computed:
@@ -101,12 +105,8 @@ class Scan:
         # A column of Unix times may be compared with a number or with a date.
         if are_numbers(batch[time]):
             numbers = {name: _time_numbers(columns[name]) for name in times}
-            try:
+            with suppress(InputError):
                 return condition.holds(columns | numbers, len(batch))
-            except InputError:
-                pass
-        if self.time_parser.failure:
-            raise self.time_parser.failure
         problems = Problems(self.table.name, len(batch), dropping=True)
         parsed = self.time_parser.parse(batch[time], problems)
         dates = pa.array(parsed.view("datetime64[ns]"), mask=problems.dropped)
@@ -121,38 +121,30 @@ class Scan:
             dropping=self.options.drop_invalid,
         )
 
-    def null_ids(self, role: str, ids: pa.DictionaryArray, problems: Problems) -> NDArray[np.bool_]:
-        """The rows whose id, such as ``NA``, stands for none. Only the user can tell."""
-        if self.options.null_ids == "keep" or not values.is_text(ids.dictionary):
+    def is_null_id(self, ids: Column) -> NDArray[np.bool_]:
+        """Which ids, such as ``NA``, may stand for none."""
+        if self.options.null_ids == "keep" or not values.is_text(ids):
             return np.zeros(len(ids), np.bool_)
-        rows = values.rows_with(ids, values.is_null_word(ids.dictionary))
-        if rows.any() and self.options.null_ids is None:
-            advice = (
-                f". Does it mean no {role}? If so, add --null-ids missing, and such rows are not "
-                "studied; if it is an id, add --null-ids keep"
-            )
-            raise problems.error(int(rows.argmax()), f"a doubtful {role} id", ids, advice)
-        return rows
+        return np.asarray(values.is_null_word(ids))
 
     def names_nobody(self, ids: pa.Array) -> NDArray[np.bool_]:
         """Which ids are missing, or may stand for a missing one."""
-        is_missing = np.asarray(ids.is_null())
-        if values.is_text(ids) and self.options.null_ids != "keep":
-            return is_missing | np.asarray(values.is_null_word(ids))
-        return is_missing
+        return np.asarray(ids.is_null()) | self.is_null_id(ids)
 
     @cached_property
     def time_parser(self) -> TimeParser:
         """A parser for batches, whose format a sample from the whole log has settled."""
         time = self.roles["time"]
         samples = []
-        positions = [np.empty(0, np.int64)]
+        positions = []
         for start, batch in self.batches([time]):
             rows = np.arange(0, len(batch), -(-len(batch) // _SAMPLED_TIMES))
             samples.append(values.decoded(batch[time].take(rows)))
             positions.append(start + rows)
-        parser = TimeParser(self.options.time_format, self.roles["time"])
-        parser.settle(values.joined(samples), self.problems(np.concatenate(positions)))
+        parser = TimeParser(self.options.time_format, time)
+        if samples:  # their invalid rows are left to their own batches
+            problems = replace(self.problems(np.concatenate(positions)), dropping=True)
+            parser.parse(values.joined(samples), problems)
         return parser
 
     def _find_roles(self) -> Roles:
@@ -228,8 +220,8 @@ class Scan:
         text = values.trimmed(column)
         if name in (self.roles.get("rating"), self.roles.get("weight")):
             return values.as_numbers(text, self.options.decimal)
-        if name in (self.roles["user"], self.roles["item"]) and self.options.null_ids != "keep":
-            text = pc.if_else(values.is_null_word(text), None, text)
+        if name in (self.roles["user"], self.roles["item"]):
+            text = pc.if_else(self.is_null_id(text), None, text)
         kind = self._written_types.get(name, pa.string())
         if kind == pa.null():
             return pa.nulls(len(text))

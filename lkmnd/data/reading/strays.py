@@ -1,7 +1,6 @@
 """Times that cannot belong to a log, such as a 0 that reads as 1970, or a test row of 2099."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +15,7 @@ FIRST_LIKELY_DAY = 4018
 _EARLY_GAP_DAYS = 3650
 _FUTURE_GAP_DAYS = 30
 _LEAST_SHARE = 0.05
+_ALL_DAYS = np.arange(-(2**63) // DAY, 2**63 // DAY + 1)
 
 
 def are_all_likely(times: NDArray[np.int64]) -> bool:
@@ -44,15 +44,11 @@ class DayCounts:
     """How many rows lie on each day, gathered batch by batch."""
 
     def __init__(self) -> None:
-        self._counts: Counter[int] = Counter()
+        self._counts = np.zeros(len(_ALL_DAYS), np.int64)
 
     def add(self, times: NDArray[np.int64]) -> None:
         """Count some rows."""
-        if len(times):
-            days = times // DAY
-            first = int(days.min())
-            counts = np.bincount(np.subtract(days, first, out=days))
-            self._counts.update({first + int(n): int(counts[n]) for n in np.flatnonzero(counts)})
+        np.add.at(self._counts, times // DAY - _ALL_DAYS[0], 1)
 
     def span_without_strays(self) -> Span | None:
         """
@@ -62,7 +58,7 @@ class DayCounts:
         a gap of a month that ends in the future. The log is the run that overlaps the years from
         1981 until now, unless that holds hardly any rows; then it is the largest run.
         """
-        days = np.array(sorted(self._counts), np.int64)
+        days = _ALL_DAYS[self._counts > 0]
         gaps = np.diff(days)
         tomorrow = time.time_ns() // DAY + 1
         early = (gaps > _EARLY_GAP_DAYS) & (days[:-1] < FIRST_LIKELY_DAY)
@@ -72,9 +68,9 @@ class DayCounts:
             return None
 
         def standing(run: NDArray[np.int64]) -> tuple[bool, int]:
-            rows = sum(self._counts[day] for day in run.tolist())
+            rows = int(self._counts[run - _ALL_DAYS[0]].sum())
             likely = run[-1] >= FIRST_LIKELY_DAY and run[0] <= tomorrow
-            return bool(likely and rows >= _LEAST_SHARE * self._counts.total()), rows
+            return bool(likely and rows >= _LEAST_SHARE * self._counts.sum()), rows
 
         run = max(runs, key=standing)
         return Span(int(run[0]), int(run[-1]))

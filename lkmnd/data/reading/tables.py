@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -86,26 +87,23 @@ def open_table(
     """The table in a source's files. Each file's content says what its format is."""
 
     def open_part(name: str, file: File) -> Part | None:
-        if file.name.lower().endswith((".xls", ".ods")):
-            raise InputError(
-                f"{name} is in a format that lkmnd cannot read; save it as .xlsx or CSV"
-            )
         if file.name.lower().endswith(".xlsx"):
             return SheetPart(name, file, names_columns)
         with open_bytes(file) as stream:
             start = stream.read(SAMPLE_BYTES)
-        if re.fullmatch(rb"(\xef\xbb\xbf)?\s*", start):
+        content = start.removeprefix(BOM_UTF8).lstrip()
+        if not content:
             return None
         if start.startswith(b"PAR1"):
             return ParquetPart(name, file)
-        if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start):
-            return JsonPart(name, file)
-        if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", start):
+        if re.match(rb'\{\s*"', content):
+            return JsonPart(name, file, start)
+        if re.match(rb"\[\s*\{", content):
             raise InputError(f"{name} is one JSON array; save it with an object on each line")
-        if NetflixPart.START.match(start):
-            return NetflixPart(name, file)
+        if NetflixPart.START.match(content):
+            return NetflixPart(name, file, start)
         layout = find_layout(name, start, names_columns, least_width)
-        return DelimitedPart(name, file, layout, drop_ragged=drop_ragged)
+        return DelimitedPart(name, file, start, layout, drop_ragged=drop_ragged)
 
     parts = [open_part(name, file) for name, file in source.files.items()]
     if not any(parts):

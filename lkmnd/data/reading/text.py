@@ -1,10 +1,8 @@
 """Text files with a record on each line: what they all share, JSON lines and the Netflix Prize."""
 
-import io
 import re
-from abc import abstractmethod
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from copy import copy
 from itertools import islice
 from pathlib import Path
@@ -19,32 +17,34 @@ from lkmnd.data.reading.sources import File, open_bytes
 from lkmnd.data.reading.values import matches
 from lkmnd.errors import InputError
 
-type Lines = tuple[str, bool]
-"""Some whole lines, with a character for each byte, and whether they are a record of the table."""
+type Lines = tuple[bytes, bool]
+"""Some whole lines, and whether they are a record of the table."""
 
-BOM = "\xef\xbb\xbf"
 BLOCK_BYTES = 4 << 20
-_BLANK = " \t\r\n\x1a"
+BLANK = b" \t\r\n\x1a"
 
 
 class TextPart(Part):
-    """A text file. ``batches`` parses its records, and ``divide`` finds each one's own bytes."""
+    """A text file. ``batches`` parses its records, and ``divided`` finds each one's own bytes."""
 
-    skipped = 0
-    """The lines above the first record."""
-
-    def __init__(self, name: str, file: File) -> None:
+    def __init__(self, name: str, file: File, start: bytes, skipped: int = 0) -> None:
+        """The file begins with ``start``, and has ``skipped`` lines above its first record."""
         self.name = name
         self.file = file
+        mark = BOM_UTF8 if start.startswith(BOM_UTF8) else b""
+        self.above = b"".join(start.splitlines(keepends=True)[:skipped]) or mark
+        """All that precedes the first record."""
 
     @property
     def dialect(self) -> object:
         """What files must share for their records to stand in one."""
         return type(self)
 
-    @abstractmethod
-    def divide(self, lines: Iterator[str]) -> Iterator[Lines]:
-        """Divide the lines below the header into records and the rest."""
+    def divided(self) -> Iterator[Lines]:
+        """What is below the header, divided into records and the rest."""
+        for block in self._blocks():
+            for line in block.splitlines(keepends=True):
+                yield line, bool(line.strip(BLANK))
 
     def exact_batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Batches for comparing a copy with its source."""
@@ -56,31 +56,20 @@ class TextPart(Part):
         other.file = file
         return other
 
-    @contextmanager
-    def lines(self) -> Iterator[tuple[str, Iterator[str]]]:
-        """All that is above the first record, and the other lines; a character for each byte."""
-        with open_bytes(self.file) as stream:
-            marked = stream.read(len(BOM)) == BOM.encode("latin-1")
-        with open_bytes(self.file) as stream:
-            lines = io.TextIOWrapper(stream, "latin-1", newline="")
-            mark = lines.read(len(BOM)) if marked else ""
-            yield mark + "".join(islice(lines, self.skipped)), lines
-
     def place(self, record: int) -> str:
         numbers = (number for number, _, is_record in self._numbered() if is_record)
         return f"line {next(islice(numbers, record, None), '?')}"
 
-    def _numbered(self) -> Iterator[tuple[int, str, bool]]:
-        number = self.skipped + 1
-        with self.lines() as (_, lines):
-            for text, is_record in self.divide(lines):
-                yield number, text, is_record
-                number += text.count("\n") or text.count("\r")
+    def _numbered(self) -> Iterator[tuple[int, bytes, bool]]:
+        number = count_lines(self.above) + 1
+        for text, is_record in self.divided():
+            yield number, text, is_record
+            number += count_lines(text)
 
     def _blocks(self) -> Iterator[bytes]:
         """What is below the header, in pieces of whole lines."""
-        with self.lines() as (above, _), open_bytes(self.file) as stream:
-            stream.read(len(above))
+        with open_bytes(self.file) as stream:
+            stream.read(len(self.above))
             while block := stream.read(BLOCK_BYTES) + stream.readline():
                 yield block
 
@@ -91,23 +80,23 @@ class TextPart(Part):
                 text = pa.array([block.replace(b"\r", b"\n")]).cast(pa.string())
             except pa.ArrowInvalid:
                 raise self._not_utf8() from None
-            lines = pc.utf8_trim(pc.split_pattern(text, "\n").flatten(), _BLANK)
+            lines = pc.utf8_trim(pc.split_pattern(text, "\n").flatten(), BLANK.decode())
             yield lines.filter(pc.not_equal(lines, ""))
 
     def _not_utf8(self) -> InputError:
         return InputError(f"{self.name} is not UTF-8 text; save it as UTF-8")
 
 
-def is_blank(text: str, delimiter: str = "") -> bool:
-    """Whether some lines hold nothing but space and delimiters."""
-    return not text.strip(_BLANK + delimiter)
+def count_lines(text: bytes) -> int:
+    """How many lines end in some text."""
+    return text.count(b"\n") or text.count(b"\r")
 
 
 class JsonPart(TextPart):
     """A file with a JSON object on each line. Every value is read as text."""
 
-    def __init__(self, name: str, file: File) -> None:
-        super().__init__(name, file)
+    def __init__(self, name: str, file: File, start: bytes) -> None:
+        super().__init__(name, file, start)
         keys: dict[str, None] = {}
         count = 0
         for lines in self._line_batches():
@@ -133,18 +122,12 @@ class JsonPart(TextPart):
     def exact_batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
         return (pa.table({"line": lines}) for lines in self._line_batches())
 
-    def divide(self, lines: Iterator[str]) -> Iterator[Lines]:
-        return ((line, not is_blank(line)) for line in lines)
-
 
 class NetflixPart(TextPart):
     """A file of the Netflix Prize: a line ``film:``, and then that film's ``user,rating,date``."""
 
     START = re.compile(rb"\d+:\r?\n\d+,\d,\d{4}-")
-
-    def __init__(self, name: str, file: File) -> None:
-        super().__init__(name, file)
-        self.names = ["item", "user", "rating", "time"]
+    names = ("item", "user", "rating", "time")
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
         film = pa.scalar(None, pa.string())
@@ -158,6 +141,7 @@ class NetflixPart(TextPart):
             columns = [films.filter(~is_film), *(pc.list_element(fields, n) for n in range(3))]
             yield pa.table(columns, names=self.names).select(names)
 
-    def divide(self, lines: Iterator[str]) -> Iterator[Lines]:
+    def divided(self) -> Iterator[Lines]:
         """A film's line is no record. Whoever copies its ratings must put it before them."""
-        return ((line, not (is_blank(line) or line.rstrip(_BLANK).endswith(":"))) for line in lines)
+        for line, has_text in super().divided():
+            yield line, has_text and not line.rstrip(BLANK).endswith(b":")

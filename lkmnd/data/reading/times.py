@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from lkmnd.data.reading.dates import ORDERS, day_order, read_dates, year_first
 from lkmnd.data.reading.engine import identifier
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.strays import FIRST_LIKELY_DAY
-from lkmnd.data.reading.values import NUMBER, Column, decoded, is_text, matches, trimmed
+from lkmnd.data.reading.values import NUMBER, Column, decoded, is_text, matches, spread, trimmed
 from lkmnd.errors import InputError, unknown
 
 type Times = NDArray[np.int64]
@@ -38,14 +37,14 @@ def parse_times(column: pa.ChunkedArray, form: str | None, problems: Problems) -
 
 def epoch_unit(numbers: NDArray[Any]) -> int:
     """The nanoseconds in one unit, if the numbers count from 1970 to between 1973 and 5138."""
-    sample = np.abs(numbers[:: max(len(numbers) // 10_001, 1)].astype(np.float64))
+    sample = np.abs(spread(numbers).astype(np.float64))
     typical = np.median(sample) if len(sample) else 0
     return SECOND // 1000 ** int(np.searchsorted([1e11, 1e14, 1e17], typical, "right"))
 
 
 def are_numbers(column: Column) -> bool:
     """Whether a column's times are mostly written as numbers, rather than as dates."""
-    sample = decoded(column.take(np.arange(0, len(column), max(len(column) // 1000, 1))))
+    sample = decoded(spread(column, 1000))
     if not is_text(sample):
         return not pa.types.is_temporal(sample.type)
     sample = trimmed(sample).drop_null()
@@ -53,29 +52,20 @@ def are_numbers(column: Column) -> bool:
 
 
 class TimeParser:
-    """Parses a column of times, whole or in batches. What it settles holds for later batches."""
+    """Parses a column of times, whole or in batches. The first batch settles their format."""
 
     def __init__(self, form: str | None, name: str = "time") -> None:
         if form is not None and "%" not in form and form not in (*_UNITS, *ORDERS):
             raise InputError(f"{unknown('time format', form, [*_UNITS, *ORDERS])}, or a % pattern")
-        self.failure: InputError | None = None
-        """Why :meth:`settle` could not."""
         self._form = form
         self._name = name
+        self._pattern = form if form and "%" in form else None
         self._order = form if form in ORDERS else None
         self._numeric: bool | None = None
         self._unit: int | None = None
         self._compact_digits: int | None = None
         self._absolute = False
         """Whether the numbers are Unix times of our days, rather than counts from some start."""
-
-    def settle(self, sample: pa.ChunkedArray, problems: Problems) -> None:
-        """Learn the format from a sample, whose invalid rows are left to their own batches."""
-        try:
-            if len(sample):
-                self.parse(sample, replace(problems, dropping=True))
-        except InputError as error:
-            self.failure = error
 
     def parse(self, column: pa.ChunkedArray, problems: Problems) -> Times:
         """The times. That of a rejected row is meaningless."""
@@ -88,7 +78,7 @@ class TimeParser:
             return _scaled(
                 self._present(counts, column, problems), _UNITS[column.type.unit], counts, problems
             )
-        if self._form is not None and "%" in self._form:
+        if self._pattern:
             return self._from_dates(column.cast(pa.string()), problems)
         if pa.types.is_floating(kind) and kind.bit_width < 64:
             raise InputError(
@@ -153,7 +143,7 @@ class TimeParser:
 
     def _settle_numbers(self, counts: Times, written: Column, problems: Problems) -> None:
         """Decide by most of the numbers whether they are dates such as 20150102, or their unit."""
-        sample = counts[:: max(len(counts) // 10_001, 1)]
+        sample = spread(counts)
         if sample.max() >= 100_000:
             sample = sample[np.abs(sample) >= 100_000]
         typical = int(np.sort(sample)[len(sample) // 2])
@@ -194,17 +184,16 @@ class TimeParser:
                 )
 
     def _from_dates(self, text: pa.ChunkedArray, problems: Problems) -> Times:
-        pattern = self._form if self._form and "%" in self._form else None
-        for kind in () if pattern else (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        for kind in () if self._pattern else (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
             with suppress(pa.ArrowInvalid):  # ISO 8601 throughout, which Arrow reads fastest
                 return self._present(text.cast(kind).cast(pa.int64()), text, problems)
 
         column = text.fill_null("").dictionary_encode().combine_chunks()
         dates = column.dictionary
-        if pattern is None:
+        if self._pattern is None:
             self._order = self._order or day_order(column, problems)
             dates = year_first(dates, self._order)
-        times, read = read_dates(dates, pattern)
+        times, read = read_dates(dates, self._pattern)
         codes = column.indices.to_numpy()
         self._reject_unreadable(~read[codes], text, problems)
         return times[codes]
@@ -220,7 +209,7 @@ class TimeParser:
         other_form = matches(text, r"1\d{9}(\d{3})*(\.\d+)?")
         if among_numbers:
             other_form |= matches(text, r"\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{4}.*")
-        if other_form.any() and not (self._form and "%" in self._form and rows.all()):
+        if other_form.any() and not (self._pattern and rows.all()):
             row = int(np.flatnonzero(rows)[other_form.argmax()])
             advice = "; write all times as dates, or all as Unix times"
             raise problems.error(row, "a time in another form than most", written, advice)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -33,6 +34,11 @@ def matches(values: Column, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(values, f"^(?:{pattern})$").fill_null(False))
 
 
+def spread[T: (Column, NDArray[Any])](values: T, count: int = 10_001) -> T:
+    """About ``count`` values, from all over a column."""
+    return values[:: max(len(values) // count, 1)]
+
+
 def trimmed(text: Column) -> Column:
     """Text without the space around it, and null where nothing is left."""
     text = pc.utf8_trim_whitespace(text.cast(pa.string()))
@@ -42,6 +48,11 @@ def trimmed(text: Column) -> Column:
 def is_null_word(text: Column) -> Column:
     """Which strings are one of ``NULL_WORDS``."""
     return pc.is_in(text, pa.array(NULL_WORDS))
+
+
+def without_null_words(text: Column) -> Column:
+    """Text with null in place of ``NULL_WORDS``."""
+    return pc.if_else(is_null_word(text), None, text)
 
 
 def simplified(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -96,16 +107,13 @@ def encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
         column = column.dictionary_encode(null_encoding="encode")
     whole = column.cast(pa.dictionary(pa.int32(), column.type.value_type)).combine_chunks()
     values = whole.dictionary
-    codes = whole.indices
     if is_text(values):
         values = trimmed(values)
     elif pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_finite(values), values, None)
     if not values.equals(whole.dictionary):
-        merged = values.dictionary_encode(null_encoding="encode")
-        values = merged.dictionary
-        codes = merged.indices.take(codes)
-    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+        return values.dictionary_encode(null_encoding="encode").take(whole.indices)
+    return whole
 
 
 def rows_with(column: pa.DictionaryArray, marks: Column | NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -166,8 +174,7 @@ def as_numbers(values: Column, decimal: str | None) -> Column:
 
 def written_type(text: Column, decimal: str | None = None) -> pa.DataType:
     """The type that all of some trimmed text spells: null, truth values, numbers, or just text."""
-    values = text.drop_null().unique()
-    values = values.filter(pc.invert(is_null_word(values)))
+    values = without_null_words(text.unique()).drop_null()
     if not len(values):
         return pa.null()
     if matches(values, "(?i)true|false").all():
@@ -184,7 +191,16 @@ def as_type(text: Column, kind: pa.DataType, decimal: str | None = None) -> Colu
     """Trimmed text in the type that :func:`written_type` found for it."""
     if kind in (pa.string(), pa.null()):
         return text
-    text = pc.if_else(is_null_word(text), None, text)
+    text = without_null_words(text)
     if kind == pa.float64():
         return as_numbers(text, decimal)
     return pc.utf8_ltrim(text, "+").cast(kind)
+
+
+def as_written(column: Column, decimal: str | None = None) -> Column:
+    """A whole column, whose text has become numbers or truth values if it all spells them."""
+    column = decoded(column)
+    if not is_text(column):
+        return column
+    text = trimmed(column)
+    return as_type(text, written_type(text, decimal), decimal)

@@ -1,6 +1,6 @@
 """Copying text, byte for byte."""
 
-import io
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from xopen import xopen
 
 from lkmnd.data.reading.parts import Part
 from lkmnd.data.reading.tables import partition_of
-from lkmnd.data.reading.text import BOM, NetflixPart, TextPart, is_blank
+from lkmnd.data.reading.text import BLANK, NetflixPart, TextPart
 from lkmnd.errors import InputError
 from lkmnd.minimizing.copying.base import Copier, Piece, same_rows
 
@@ -29,13 +29,13 @@ class TextCopier(Copier):
                 )
 
     def write(self, pieces: Sequence[Piece], file: Path, *, merged: bool) -> None:
-        with io.TextIOWrapper(xopen(file, "wb", threads=0), "latin-1", newline="") as output:
-            last = "\n"
+        with xopen(file, "wb", threads=0) as output:
+            last = b"\n"
             for piece in pieces:
-                gap = "" if last.endswith(("\n", "\r", BOM)) else "\n"
+                gap = b"" if last.endswith((b"\n", b"\r", BOM_UTF8)) else b"\n"
                 for last in _kept_text(piece, with_header=piece is pieces[0]):
                     output.write(gap + last)
-                    gap = ""
+                    gap = b""
 
     def reads_back(self, pieces: Sequence[Piece], file: Path, *, merged: bool) -> bool:
         names = pieces[0].part.names
@@ -52,21 +52,20 @@ def _text(part: Part) -> TextPart:
     return part
 
 
-def _kept_text(piece: Piece, *, with_header: bool) -> Iterator[str]:
+def _kept_text(piece: Piece, *, with_header: bool) -> Iterator[bytes]:
     part = _text(piece.part)
-    marks = piece.kept.tobytes()
-    with part.lines() as (above, lines):
-        if with_header and above:
-            yield above
+    if with_header and part.above:
+        yield part.above
 
-        count = 0
-        film = ""
-        for text, is_record in part.divide(lines):
-            if is_record:
-                if count < len(marks) and marks[count]:
-                    yield film + text
-                    film = ""
-                count += 1
-            elif isinstance(part, NetflixPart) and not is_blank(text):
-                film = text
+    marks = piece.kept.tobytes()
+    count = 0
+    film = b""
+    for text, is_record in part.divided():
+        if is_record:
+            if count < len(marks) and marks[count]:
+                yield film + text
+                film = b""
+            count += 1
+        elif isinstance(part, NetflixPart) and text.strip(BLANK):
+            film = text
     piece.check_count(count)
