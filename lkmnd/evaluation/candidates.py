@@ -15,7 +15,6 @@ from lkmnd.data.reading.times import parse_times
 from lkmnd.data.window import AVAILABLE_FROM, AVAILABLE_UNTIL, without_availability
 from lkmnd.evaluation.index import LogIndex
 from lkmnd.kernels import Codes, Longs, frozen
-from lkmnd.splitting.histories import times_before
 from lkmnd.splitting.lengths import Length
 
 type Integers = NDArray[np.integer]
@@ -107,7 +106,7 @@ def find_candidates(index: LogIndex, query_times: Longs, rule: str) -> Candidate
         absent = Absences.joined(absent, retired)
         retired = Absences.of(*(column[:0] for column in retired))
     elif rule != "all":
-        oldest = np.maximum.accumulate(times_before(Length.duration(rule), times))
+        oldest = np.maximum.accumulate(Length.duration(rule).before_each(times))
         stale = Absences.of(items, oldest.searchsorted(log.times[rows], "right"), returns)
         absent = Absences.joined(absent, stale)
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lkmnd.data.log import DAY, Log
+from lkmnd.data.log import Log
 from lkmnd.kernels import Codes, Longs
 from lkmnd.splitting.lengths import BEGINNING, Length
 
@@ -77,11 +77,4 @@ class RollingWindow:
             return np.full(len(times), BEGINNING)
         if not self.length.is_duration:
             return times - (self.cutoff - self.start)
-        return np.maximum(times_before(self.length, times), self.start)
-
-
-def times_before(duration: Length, times: Longs) -> Longs:
-    """The time that lies a duration before each of some times."""
-    days, day_numbers = np.unique(times // DAY, return_inverse=True)
-    earlier_days = np.array([duration.before(int(day) * DAY) for day in days], np.int64)
-    return earlier_days[day_numbers] + times % DAY
+        return np.maximum(self.length.before_each(times), self.start)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from lkmnd.data.log import DAY
 from lkmnd.errors import InputError
@@ -17,6 +19,7 @@ BEGINNING = pd.Timestamp.min.value
 
 _UNITS = {"h": "hour", "d": "day", "w": "week", "mo": "month", "y": "year"}
 _DAYS = {"h": 1 / 24, "d": 1, "w": 7, "mo": 365.25 / 12, "y": 365.25}
+_MONTHS = {"mo": 1, "y": 12}
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,23 @@ class Length:
 
     def before(self, time: int, times: int = 1) -> int:
         """The time that lies this duration before another. Months and years follow the calendar."""
-        if time - times * (self.size + 3) * DAY < BEGINNING:
-            return int(BEGINNING)
-        offset = pd.DateOffset(**{f"{_UNITS[self.unit]}s": self.count * times})
-        return int((pd.Timestamp(time) - offset).value)
+        return int(replace(self, count=self.count * times).before_each(np.array([time]))[0])
+
+    def before_each(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The same for many times."""
+        days, time_of_day = np.divmod(times, DAY)
+        if self.unit in _MONTHS:
+            days = _months_before(days, self.count * _MONTHS[self.unit])
+        else:
+            whole_days, hours = divmod(round(self.size * 24), 24)
+            days -= whole_days
+            time_of_day -= hours * (DAY // 24)
+        is_too_early = days <= BEGINNING // DAY + 1
+        return np.where(is_too_early, BEGINNING, days * DAY + time_of_day)
 
     def steps_before(self, time: int, steps: int) -> list[int]:
         """A time, and those that lie 1 to ``steps`` of this duration before it."""
-        if self.unit in ("mo", "y"):
+        if self.unit in _MONTHS:
             return [self.before(time, step) for step in range(steps + 1)]
         size = round(self.size * 24) * DAY // 24
         return [max(time - step * size, BEGINNING) for step in range(steps + 1)]
@@ -90,6 +102,17 @@ class Length:
         if self.unit == "all" or self.count > len(fold.boundaries):
             return int(BEGINNING)
         return fold.boundaries[self.count - 1]
+
+
+def _months_before(days: NDArray[np.int64], n_months: int) -> NDArray[np.int64]:
+    """The same day of an earlier month, or the last day of a month that is too short."""
+    earliest = int(days.min(initial=days.max(initial=0)))
+    dates = np.arange(earliest, days.max(initial=earliest) + 1).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    earlier_months = months - np.timedelta64(n_months, "M")
+    last_days = earlier_months + np.timedelta64(1, "M") - np.timedelta64(1, "D")
+    earlier_dates = np.minimum(earlier_months + (dates - months), last_days)
+    return np.asarray(earlier_dates.astype(np.int64)[days - earliest])
 
 
 def parse_history(history: History) -> list[Length]:

@@ -98,3 +98,16 @@ def test_history_is_sorted_and_distinct():
 def test_bad_history_is_refused(text):
     with pytest.raises(lkmnd.InputError):
         parse_history(text)
+
+
+@pytest.mark.parametrize("unit", ["hours", "days", "weeks", "months", "years"])
+@pytest.mark.parametrize("count", [1, 4, 13, 30])
+def test_a_duration_goes_back_as_in_pandas(unit, count):
+    times = pd.date_range("1967-12-01", "1972-04-01", freq="19h7min", unit="ns")
+    earlier = Length.parse(f"{count} {unit}").before_each(times.asi8)
+    assert np.array_equal(earlier, (times - pd.DateOffset(**{unit: count})).asi8)
+
+
+@pytest.mark.parametrize("length", ["999999d", "999999w", "999999y"])
+def test_a_duration_stops_at_the_first_time_there_is(length):
+    assert Length.parse(length).before(10**18) == pd.Timestamp.min.value
