@@ -13,6 +13,7 @@ import lkmnd
 from lkmnd import Queries
 from lkmnd.data.datasets import to_dataset
 from tests.helpers import CONFIGS, fitted, matrix_of, study
+from tests.models.grids import assert_grid_equals_pairs
 from tests.models.suite import ModelSuite
 
 
@@ -36,6 +37,13 @@ def test_scores_equal_scikit_learns(movielens):
     np.testing.assert_allclose(
         np.nan_to_num(scores), cosine_similarity(weights @ vectors, vectors), atol=1e-5
     )
+
+
+@pytest.mark.twin
+def test_a_catalogue_is_scored_as_its_pairs_are(movielens):
+    log = movielens.take(slice(1500))
+    model = fitted(lkmnd.TFIDFScorer, matrix_of(log.take(slice(1000))), item_attributes="title")
+    assert_grid_equals_pairs(model, log, n_trained=1000)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from lenskit.data import ItemList, RecQuery
 import lkmnd
 from lkmnd import Queries
 from tests.helpers import fitted, matrix_of
+from tests.models.grids import assert_grid_equals_pairs
 from tests.models.suite import ModelSuite
 
 KNN = lkmnd.HybridItemKNNScorer
@@ -84,6 +85,24 @@ def test_implicit_scores_add_up_the_nearest_similarities(frame):
         Queries.of_users(matrix.users.ids, 0), matrix.items
     )(0, 1)[0]
     np.testing.assert_allclose(np.nan_to_num(scores), np.sort(rated)[:, -4:].sum(axis=1), rtol=1e-5)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize("feedback", ["explicit", "implicit"])
+@pytest.mark.parametrize("in_lanes", [False, True])
+def test_either_way_to_score_a_catalogue_equals_the_pairs(frame, feedback, in_lanes):
+    log = lkmnd.read_log(frame)
+    model = fitted(KNN, matrix_of(log.take(slice(1000))), feedback=feedback, max_nbrs=3)
+    model._reaches_widely = in_lanes
+    assert_grid_equals_pairs(model, log, n_trained=1000)
+    is_sparse = model.score_sparse(Queries.of_users(log.users.ids, 0), log.items) is not None
+    assert is_sparse == (feedback == "implicit" and not in_lanes)
+
+
+def test_lanes_are_for_histories_that_reach_much_of_the_catalogue(untied):
+    sparse = matrix_of(lkmnd.generate_log(3000, "amazon").log)
+    assert fitted(KNN, untied)._reaches_widely
+    assert not fitted(KNN, sparse)._reaches_widely
 
 
 def test_a_sum_of_similarities_only_ranks():

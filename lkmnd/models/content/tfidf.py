@@ -17,7 +17,7 @@ from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.content.kernels import SparseRows, cosines, rows_of, sparse_rows
+from lkmnd.models.content.kernels import SparseRows, cosine_grid, cosines, rows_of, sparse_rows
 from lkmnd.models.content.terms import is_textual, terms_of
 from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.scoring.base import Block
@@ -123,12 +123,18 @@ class TFIDFScorer(HistoryScorer):
     def score_grid(self, queries: Queries, items: Entities) -> Block:
         self._require_training()
         vectors, codes = self._candidates(items, numbers_in(self.items, items.ids))
+        catalogue = self._matrix(vectors)[codes]
+        by_term = rows_of(catalogue.tocsc())
+        blank = np.where(np.diff(catalogue.indptr), np.float32(0), np.float32(np.nan))
 
         def score_all(histories: SparseRows, users: Codes) -> Floats:
-            scores = self._cosines(
-                histories, np.repeat(users, len(codes)), vectors, np.tile(codes, len(users))
+            return cosine_grid(
+                histories=sparse_rows(*histories),
+                vectors=sparse_rows(*vectors),
+                users=frozen(users, np.int32),
+                by_term=by_term,
+                blank=blank,
             )
-            return scores.reshape(len(users), len(codes))
 
         return self._profile_grid(queries, items, score_all)
 
@@ -179,8 +185,7 @@ class TFIDFScorer(HistoryScorer):
         unknown = np.flatnonzero(numbers == UNKNOWN)
         if not len(unknown):
             return self.vectors, numbers
-        starts, terms, values = self.vectors
-        stored = csr_array((values, terms, starts), (len(starts) - 1, len(self.terms)))
+        stored = self._matrix(self.vectors)
         brought = self._vectors(items.take(unknown))
         unrated = Entities(self.unrated_ids).numbers(items.ids.take(unknown))
         uses_stored = (np.diff(brought.indptr) == 0) & (unrated != UNKNOWN)
@@ -189,6 +194,10 @@ class TFIDFScorer(HistoryScorer):
             uses_stored, len(self.items) + unrated, stored.shape[0] + np.arange(len(unknown))
         )
         return rows_of(vstack([stored, brought], "csr")), codes
+
+    def _matrix(self, vectors: SparseRows) -> csr_array:
+        starts, terms, values = vectors
+        return csr_array((values, terms, starts), (len(starts) - 1, len(self.terms)))
 
     def _cosines(
         self, histories: SparseRows, users: Codes, vectors: SparseRows, items: Codes

@@ -1,13 +1,14 @@
-"""Scoring with stored neighbours."""
+"""Scoring one history at a time: each of its items votes for those that it is a neighbour of."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lkmnd.data.matrix import Lists
-from lkmnd.kernels import Codes, Floats, Longs, kernel
+from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.selection import move_largest_first
-from lkmnd.models.knn.similarity import LOW_BITS, Neighbours
+from lkmnd.kernels.simd import peek
+from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
 
 
 class Vote(NamedTuple):
@@ -19,59 +20,72 @@ class Vote(NamedTuple):
     shrinkage: float
 
 
-@kernel
-def predict(
-    neighbours: Neighbours,
-    histories: Lists,
-    residuals: Floats,
-    users: Codes,
-    asked: Lists,
-    vote: Vote,
-    out: Floats,
-) -> None:
-    """
-    Score list ``n`` of ``asked`` for the user with history ``users[n]``, or none if that is -1.
+class Profiles(NamedTuple):
+    """Some users' items. A residual is a rating less its baseline, or else a strength less 1."""
 
-    ``residuals`` are the histories' ratings less the mean and the item's bias. An explicit score
-    is the user's bias plus the weighted mean of what it leaves of the ``max_nbrs`` most similar
-    items' residuals. An implicit one is ``Σ similarity * (1 + residual)`` over those, or NaN if
-    there is none.
+    histories: Lists
+    residuals: Floats
+
+    @classmethod
+    def of(cls, histories: Lists, residuals: Floats) -> "Profiles":
+        """The one form that kernels are compiled for."""
+        return cls(Lists.of(*histories), frozen(residuals, np.float32))
+
+    def lengths(self, users: Codes) -> Longs:
+        """How many items each of some users has. The user -1 has none."""
+        starts = self.histories.starts
+        return np.where(users < 0, 0, starts[users + 1] - starts[users])
+
+
+class Catalogue(NamedTuple):
+    """The items that may be recommended. Both arrays go by the model's numbers."""
+
+    columns: Codes
+    """Each item's column in a grid of scores, or -1."""
+    baselines: Floats
+
+
+@inline
+def rows_of(histories: Lists, user: int) -> slice:
+    """The rows of a user's history. The user -1 has none."""
+    if user < 0:
+        return slice(0, 0)
+    return slice(histories.starts[user], histories.starts[user + 1])
+
+
+@inline
+def user_bias(residuals: Floats, vote: Vote) -> float:
+    """The damped mean of a history's residuals, or 0 if ratings are not used."""
+    if vote.explicit and len(residuals):
+        return float(residuals.sum()) / (len(residuals) + vote.damping)
+    return 0.0
+
+
+@inline
+def score_of(weights: float, pull: float, bias: float, vote: Vote) -> np.float32:
     """
+    A score less its baseline, from two sums over the item's nearest neighbours in the history.
+
+    ``weights`` is ``Σ similarity``, and ``pull`` is ``Σ similarity * (residual - bias)``.
+    """
+    if not vote.explicit:
+        return np.float32(weights + pull if weights > 0 else np.nan)
+    return np.float32(bias + pull / (weights + vote.shrinkage) if weights > 0 else bias)
+
+
+@kernel
+def score_lists(
+    neighbours: Neighbours, profiles: Profiles, users: Codes, asked: Lists, vote: Vote, out: Floats
+) -> None:
+    """Set ``out`` to :func:`score_of` each item of list ``n``, for the profile ``users[n]``."""
     places = np.full(len(neighbours.starts), -1, np.int32)  # the last one is for unknown items
     for n, user in enumerate(users):
-        own = slice(0, 0)
-        if user >= 0:
-            own = slice(histories.starts[user], histories.starts[user + 1])
-        own_residuals = residuals[own]
-        bias = 0.0
-        if vote.explicit and len(own_residuals):
-            bias = float(own_residuals.sum()) / (len(own_residuals) + vote.damping)
-
-        # Collect the votes of the user's items for each place in the list.
         rows = slice(asked.starts[n], asked.starts[n + 1])
         items = asked.items[rows]
+        scores = out[rows]
         for place, item in enumerate(items):
             places[item] = place
-        starts, votes = _gather(neighbours, histories.items[own], places, len(items))
-
-        # Score each place from its strongest votes.
-        scores = out[rows]
-        halves = votes.view(np.float32)  # the upper half of a vote is its similarity
-        for place in range(len(items)):
-            first = starts[place]
-            count = starts[place + 1] - first
-            if count > vote.max_nbrs:
-                move_largest_first(votes[first : first + count], vote.max_nbrs)
-            weights = pull = 0.0
-            for at in range(first, first + min(count, vote.max_nbrs)):
-                similarity = halves[2 * at + 1]
-                row = LOW_BITS - (votes[at] & LOW_BITS)
-                weights += similarity
-                pull += similarity * (own_residuals[row] - bias)
-            if vote.explicit:
-                scores[place] = bias + pull / (weights + vote.shrinkage) if count else bias
-            else:
-                scores[place] = weights + pull if count else np.nan
+        _score_places(neighbours, profiles, user, places, vote, scores)
 
         # An item that is listed twice was scored in its last place.
         for place, item in enumerate(items):
@@ -81,38 +95,154 @@ def predict(
 
 
 @kernel
+def score_reached(
+    neighbours: Neighbours,
+    profiles: Profiles,
+    users: Codes,
+    catalogue: Catalogue,
+    vote: Vote,
+    places: Codes,
+) -> tuple[Longs, Codes, Floats, Floats]:
+    """
+    Score only the items of the catalogue that have a neighbour in the profile ``users[n]``.
+
+    ``places`` is room: -1 for each item, and left so. Returns where each user's items start, their
+    columns, their scores, and each user's bias.
+    """
+    histories = profiles.histories
+    room = 1
+    for user in users:
+        rated = histories.items[rows_of(histories, user)]
+        room += min(_count_votes(neighbours, rated), len(places))
+    starts = np.zeros(len(users) + 1, np.int64)
+    reached = np.empty(room, np.int32)
+    scores = np.empty(room, np.float32)
+    biases = np.empty(len(users), np.float32)
+
+    for n, user in enumerate(users):
+        own = rows_of(histories, user)
+        items = reached[starts[n] :]
+        count = _place_reached(neighbours, histories.items[own], places, items)
+        own_scores = scores[starts[n] : starts[n] + count]
+        _score_places(neighbours, profiles, user, places, vote, own_scores)
+        biases[n] = user_bias(profiles.residuals[own], vote)
+
+        # Keep the items of the catalogue, under its numbers.
+        kept = 0
+        for place in range(count):
+            item = np.uint32(items[place])
+            places[item] = -1
+            items[np.uintp(kept)] = catalogue.columns[item]
+            own_scores[np.uintp(kept)] = own_scores[place] + catalogue.baselines[item]
+            kept += catalogue.columns[item] >= 0
+        starts[n + 1] = starts[n] + kept
+    return starts, reached[: starts[-1]], scores[: starts[-1]], biases
+
+
+@inline
+def _count_votes(neighbours: Neighbours, rated: Codes) -> int:
+    count = 0
+    for item in rated:
+        count += neighbours.starts[item + 1] - neighbours.starts[item]
+    return count
+
+
+@inline
+def _place_reached(neighbours: Neighbours, rated: Codes, places: Codes, items: Codes) -> int:
+    """List in ``items`` those that get a vote, and note their places. Returns how many they are."""
+    count = 0
+    for own in rated:
+        for at in range(np.uintp(neighbours.starts[own]), np.uintp(neighbours.starts[own + 1])):
+            item = np.uint32(neighbours.items[at])
+            is_new = places[item] < 0
+            items[np.uintp(count)] = item
+            places[item] += is_new * (count + 1)  # a branch could not be foreseen
+            count += is_new
+    return count
+
+
+@kernel
+def _score_places(
+    neighbours: Neighbours, profiles: Profiles, user: int, places: Codes, vote: Vote, out: Floats
+) -> None:
+    """Set ``out[places[item]]`` to :func:`score_of` each item whose place is not -1."""
+    own = rows_of(profiles.histories, user)
+    residuals = profiles.residuals[own]
+    bias = user_bias(residuals, vote)
+    targets, votes = _gather(neighbours, profiles.histories.items[own], places, len(out))
+    targets, votes = _strongest(targets, votes, len(out), vote.max_nbrs)
+
+    sums = np.zeros((len(out), 2))
+    halves = votes.view(np.float32)  # the upper half of a vote is its similarity
+    for n in range(len(votes)):
+        similarity = peek(halves, 2 * n + 1)
+        residual = peek(residuals, LOW_BITS - (votes[n] & LOW_BITS))
+        sums[np.uint32(targets[n]), 0] += similarity
+        sums[np.uint32(targets[n]), 1] += similarity * (residual - bias)
+    for place in range(len(out)):
+        out[place] = score_of(sums[place, 0], sums[place, 1], bias, vote)
+
+
+@kernel
 def _gather(
     neighbours: Neighbours, rated: Codes, places: Codes, n_places: int
-) -> tuple[Longs, Longs]:
+) -> tuple[Codes, Longs]:
     """
-    Where each place's votes start, and the votes.
+    The place that each vote is for, and the votes.
 
     A vote is a rated neighbour's similarity in its upper bits, and below them its row in ``rated``,
     counted down so that the earlier row wins a tie.
     """
-    # Find the votes, in the order of the rated items.
     bits = neighbours.similarities.view(np.int32)
-    room = 1
-    for item in rated:
-        room += min(neighbours.starts[item + 1] - neighbours.starts[item], n_places)
-    found = np.empty(room, np.int64)
+    room = min(_count_votes(neighbours, rated), len(rated) * n_places)
     targets = np.empty(room, np.int32)
+    votes = np.empty(room, np.int64)
     count = 0
     for row, item in enumerate(rated):
         for at in range(np.uintp(neighbours.starts[item]), np.uintp(neighbours.starts[item + 1])):
             place = places[np.uint32(neighbours.items[at])]
             if place >= 0:
-                found[count] = np.int64(bits[at]) << 32 | (LOW_BITS - row)
-                targets[count] = place
+                targets[np.uintp(count)] = place
+                votes[np.uintp(count)] = np.int64(bits[at]) << 32 | (LOW_BITS - row)
                 count += 1
+    return targets[:count], votes[:count]
 
-    # Sort them by place. While they are copied, starts[place + 1] is the place's next free slot.
-    starts = np.zeros(n_places + 2, np.int64)
-    for place in targets[:count]:
-        starts[place + 2] += 1
-    starts = np.cumsum(starts)
-    votes = np.empty(count, np.int64)
-    for n in range(count):
-        votes[starts[targets[n] + 1]] = found[n]
-        starts[targets[n] + 1] += 1
-    return starts, votes
+
+@kernel
+def _strongest(targets: Codes, votes: Longs, n_places: int, keep: int) -> tuple[Codes, Longs]:
+    """Cut the votes down to the ``keep`` strongest for each place, in the arrays given."""
+    # Make room for the votes of each place that has too many.
+    counts = np.zeros(n_places, np.int32)
+    for place in targets:
+        counts[np.uint32(place)] += 1
+    crowded = np.flatnonzero(counts > keep)
+    if not len(crowded):
+        return targets, votes
+    slots = np.full(n_places, -1, np.int64)
+    room = 0
+    for place in crowded:
+        slots[place] = room
+        room += counts[place]
+
+    # Move those votes there, and close the gaps.
+    contested = np.empty(room, np.int64)
+    kept = 0
+    for n in range(len(votes)):
+        target = np.uint32(targets[n])
+        if slots[target] >= 0:
+            contested[np.uintp(slots[target])] = votes[n]
+            slots[target] += 1
+        else:
+            targets[np.uintp(kept)] = target
+            votes[np.uintp(kept)] = votes[n]
+            kept += 1
+
+    # Bring the strongest back.
+    for place in crowded:
+        rivals = contested[slots[place] - counts[place] : slots[place]]
+        move_largest_first(rivals, keep)
+        for strong in rivals[:keep]:
+            targets[kept] = place
+            votes[kept] = strong
+            kept += 1
+    return targets[:kept], votes[:kept]

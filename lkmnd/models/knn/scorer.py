@@ -1,6 +1,6 @@
 """The ``hybrid-knn`` component."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,27 +11,27 @@ from lkmnd.data.matrix import Lists, Matrix, Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, frozen
-from lkmnd.kernels.grouping import group_rows
+from lkmnd.kernels.grouping import count_keys, group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.knn.config import HybridItemKNNConfig
-from lkmnd.models.knn.kernels import Vote, predict
+from lkmnd.models.knn.kernels import Profiles, Vote, score_lists
+from lkmnd.models.knn.lanes import Nearest, score_catalogue
+from lkmnd.models.knn.neighbours import Neighbours
 from lkmnd.models.knn.pairs import STRUCTURES, Formula
-from lkmnd.models.knn.similarity import Neighbours, find_neighbours
+from lkmnd.models.knn.reach import ReachScorer
+from lkmnd.models.knn.similarity import find_neighbours
 from lkmnd.models.registry import RANKS_ONLY, RATES_AND_RANKS, TaskName
 from lkmnd.models.scoring.base import Block
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.scoring.inputs import UNKNOWN, number_in, numbers_in
 from lkmnd.models.scoring.profiles import HistoryScorer
+from lkmnd.models.scoring.sparse import SparseScores
 from lkmnd.models.training.biases import damped_biases
 from lkmnd.models.training.repeats import Weighting
 from lkmnd.models.training.scale import mean_and_spread
 
-
-class _Profiles(NamedTuple):
-    """Some users' items, and the residual of each."""
-
-    histories: Lists
-    residuals: Floats
+_LANES_GAIN = 128
+"""About how many neighbours :func:`score_catalogue` visits for a query in the time of one vote."""
 
 
 class HybridItemKNNScorer(HistoryScorer):
@@ -139,29 +139,74 @@ class HybridItemKNNScorer(HistoryScorer):
             contribution=weights * (residuals[best] - user_bias),
         )
 
+    def score_sparse(self, queries: Queries, items: Entities) -> SparseScores | None:
+        self._require_training()
+        if self.explicit or self._reaches_widely:
+            return None
+        no_scores = np.full((1, len(items)), np.nan, np.float32)
+        rows = np.zeros(len(queries), np.int64)
+        return SparseScores(shared=no_scores, rows=rows, own=self._reach(queries, items).own)
+
     def score_grid(self, queries: Queries, items: Entities) -> Block:
         self._require_training()
+        if not self._reaches_widely:
+            return self._reach(queries, items).dense
         numbers = numbers_in(self.items, items.ids)
+        baselines = self.baselines[numbers]
+        nearest = self._nearest
 
-        def score_all(profiles: _Profiles, users: Codes) -> Floats:
-            asked = Lists.of(np.arange(len(users) + 1) * len(items), np.tile(numbers, len(users)))
-            return self._predict(profiles, users, asked).reshape(len(users), len(items))
+        def score_all(profiles: Profiles, users: Codes) -> Floats:
+            scores = score_catalogue(nearest, profiles, users, numbers, self._vote)
+            scores += baselines
+            return scores
 
         return self._profile_grid(queries, items, score_all)
 
-    def _trained_profiles(self) -> _Profiles:
-        return _Profiles(self.histories, self.residuals)
+    @cached_property
+    def _reaches_widely(self) -> bool:
+        """Whether visiting all neighbours in lanes costs less than the mean history's votes."""
+        n_items = len(self.items)
+        votes = count_keys(self.histories.items, n_items) @ np.diff(self.neighbours.starts)
+        visits = n_items * min(self.config.save_nbrs, n_items)
+        return bool(_LANES_GAIN * (votes / len(self.users)) > visits)
 
-    def _fold_in(self, histories: Histories) -> _Profiles:
+    @cached_property
+    def _nearest(self) -> Nearest:
+        return Nearest.of(self.neighbours)
+
+    @property
+    def _vote(self) -> Vote:
+        return Vote(
+            max_nbrs=self.config.max_nbrs,
+            explicit=self.explicit,
+            damping=self.config.damping,
+            shrinkage=self.config.shrinkage,
+        )
+
+    def _reach(self, queries: Queries, items: Entities) -> ReachScorer:
+        return ReachScorer(
+            neighbours=self.neighbours,
+            baselines=self.baselines,
+            vote=self._vote,
+            numbers=numbers_in(self.items, items.ids),
+            reader=self._history_reader(queries),
+            trained=self._trained_profiles(),
+            fold_in=self._fold_in,
+        )
+
+    def _trained_profiles(self) -> Profiles:
+        return Profiles.of(self.histories, self.residuals)
+
+    def _fold_in(self, histories: Histories) -> Profiles:
         if self.explicit and histories.ratings is not None:
-            return _Profiles(histories.lists, histories.ratings - self.baselines[histories.items])
+            return Profiles.of(histories.lists, histories.ratings - self.baselines[histories.items])
         strengths = self.weighting.strengths(histories)
         if strengths is None:
-            return _Profiles(histories.lists, np.zeros(len(histories.items), np.float32))
-        return _Profiles(histories.lists, strengths - np.float32(1))
+            return Profiles.of(histories.lists, np.zeros(len(histories.items), np.float32))
+        return Profiles.of(histories.lists, strengths - np.float32(1))
 
     def _score_profiles(
-        self, profiles: _Profiles, users: Codes, items: Codes, pairs: Pairs
+        self, profiles: Profiles, users: Codes, items: Codes, pairs: Pairs
     ) -> Floats:
         starts, by_user = group_rows(pairs.user_codes, len(pairs.users))
         firsts = starts[np.flatnonzero(np.diff(starts))]
@@ -175,30 +220,21 @@ class HybridItemKNNScorer(HistoryScorer):
         asked = Lists.of([0, len(items)], items)
         return ItemList(listed, scores=self._predict(profiles, np.array([row], np.int32), asked))
 
-    def _predict(self, profiles: _Profiles, users: Codes, asked: Lists) -> Floats:
+    def _predict(self, profiles: Profiles, users: Codes, asked: Lists) -> Floats:
         """Score list ``n`` of ``asked`` from the profile ``users[n]``."""
-        histories = Lists.of(*profiles.histories)
         scores = np.empty(len(asked.items), np.float32)
-        vote = Vote(
-            max_nbrs=self.config.max_nbrs,
-            explicit=self.explicit,
-            damping=self.config.damping,
-            shrinkage=self.config.shrinkage,
-        )
 
         def part(first: int, last: int) -> None:
-            predict(
+            score_lists(
                 neighbours=self.neighbours,
-                histories=histories,
-                residuals=frozen(profiles.residuals, np.float32),
+                profiles=profiles,
                 users=frozen(users[first:last], np.int32),
                 asked=Lists.of(asked.starts[first : last + 1], asked.items),
-                vote=vote,
+                vote=self._vote,
                 out=scores,
             )
 
-        sizes = np.where(users == UNKNOWN, 0, histories.starts[users + 1] - histories.starts[users])
-        run_ranges(part, weighted_cuts(np.cumsum(np.append(0, 1 + sizes)), 2000))
+        run_ranges(part, weighted_cuts(np.cumsum(np.append(0, 1 + profiles.lengths(users))), 2000))
         return scores + self.baselines[asked.items]
 
     def _similarities(self, item: int, others: Codes) -> np.ndarray:

@@ -17,23 +17,14 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.selection import move_largest_first
 from lkmnd.kernels.simd import aligned_zeros, peek, prefetch
 from lkmnd.kernels.threads import run_parts, thread_count
+from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
 from lkmnd.models.knn.pairs import Formula, Ratings, add_up, arrange, pack, similarities
 
-LOW_BITS = (1 << 32) - 1
-"""The lower half of an offer. It counts items down, so that the earlier one wins a tie."""
 _BINS = 2048
 _BIN_SHIFT = 20
 """A similarity's bits, shifted by this, are its bin in a histogram."""
 _OUTBOX = 1 << 17
 """The offers to other items that a thread gathers before they are delivered."""
-
-
-class Neighbours(NamedTuple):
-    """Item ``j`` is a stored neighbour of the ascending ``items[starts[j] : starts[j + 1]]``."""
-
-    starts: Longs
-    items: Codes
-    similarities: Floats
 
 
 class _Buffers(NamedTuple):

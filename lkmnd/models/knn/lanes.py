@@ -1,0 +1,156 @@
+"""
+Scoring a whole catalogue for 16 histories at once, one in each lane of a vector.
+
+An item's neighbours are visited from the most similar down, and each lane adds up the first few
+that its history has. That spares choosing among votes, which is most of the work where a history
+reaches much of the catalogue. The sums have single precision.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numba.extending import intrinsic
+
+from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
+from lkmnd.kernels.grouping import count_keys
+from lkmnd.kernels.simd import LANES, Vector, aligned_zeros, larger, load, peek, splat, store, total
+from lkmnd.kernels.threads import even_cuts, run_ranges
+from lkmnd.models.knn.kernels import Profiles, Vote, rows_of, score_of, user_bias
+from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
+
+_STRETCH = 64
+"""How many neighbours are visited between two checks whether any lane needs more."""
+
+
+class Nearest(NamedTuple):
+    """Row ``i`` starts with the ``counts[i]`` neighbours of item ``i``, the most similar first."""
+
+    entries: Codes
+    """(item, bits of the similarity) for each."""
+    counts: Longs
+    """It ends in 0, for unknown items."""
+
+    @classmethod
+    def of(cls, neighbours: Neighbours) -> Self:
+        """Stored neighbours, by the item that they are neighbours of."""
+        counts = count_keys(neighbours.items, len(neighbours.starts))
+        keys = np.zeros((len(counts), counts.max()), np.int64)
+        _list_inverted_offers(neighbours, keys)
+
+        def sort(first: int, last: int) -> None:
+            keys[first:last].sort()
+            keys[first:last] ^= ~LOW_BITS  # restores the similarities
+
+        run_ranges(sort, even_cuts(len(keys), 500))
+        return cls(entries=keys.view(np.int32), counts=counts)
+
+
+def score_catalogue(
+    nearest: Nearest, profiles: Profiles, users: Codes, items: Codes, vote: Vote
+) -> Floats:
+    """Scores less their baselines: a row for each profile of ``users``, a column for each item."""
+    # Histories of like length fill their quotas at about the same neighbour.
+    by_length = np.argsort(-profiles.lengths(users), kind="stable")
+    scores = np.empty((len(users), len(items)), np.float32)
+    _score_in_lanes(
+        nearest=nearest,
+        profiles=profiles,
+        users=frozen(users, np.int32),
+        order=by_length,
+        items=frozen(items, np.int32),
+        vote=vote,
+        table=aligned_zeros(len(nearest.counts), LANES),
+        out=scores,
+    )
+    return scores
+
+
+@kernel
+def _list_inverted_offers(neighbours: Neighbours, keys: Longs) -> None:
+    """With all its bits inverted an offer is negative, and the best is the least."""
+    bits = neighbours.similarities.view(np.int32)
+    sizes = np.zeros(len(keys), np.uint32)
+    for other in range(len(neighbours.starts) - 1):
+        for at in range(np.uintp(neighbours.starts[other]), np.uintp(neighbours.starts[other + 1])):
+            item = np.uint32(neighbours.items[at])
+            keys[item, sizes[item]] = ~np.int64(bits[at]) << 32 | other
+            sizes[item] += 1
+
+
+@kernel
+def _score_in_lanes(
+    nearest: Nearest,
+    profiles: Profiles,
+    users: Codes,
+    order: Longs,
+    items: Codes,
+    vote: Vote,
+    table: Floats,
+    out: Floats,
+) -> None:
+    """Fill the rows of ``out``, 16 of ``order`` at a time. ``table`` is room: a vector an item."""
+    histories = profiles.histories
+    similarities = nearest.entries.view(np.float32)
+    biases = np.empty(LANES)
+    quotas = np.empty(LANES, np.float32)
+    weights = np.empty((len(items), LANES), np.float32)
+    pulls = np.empty((len(items), LANES), np.float32)
+    for first in range(0, len(order), LANES):
+        # Give each history a lane, with its residuals less its bias, and NaN for other items.
+        rows = order[first : first + LANES]
+        table[:] = np.nan
+        quotas[:] = 0
+        for lane, row in enumerate(rows):
+            own = rows_of(histories, users[row])
+            residuals = profiles.residuals[own]
+            biases[lane] = user_bias(residuals, vote)
+            quotas[lane] = min(len(residuals), vote.max_nbrs)
+            for n, item in enumerate(histories.items[own]):
+                table[item, lane] = residuals[n] - biases[lane]
+
+        # Add up each item's nearest neighbours in all lanes.
+        for column, item in enumerate(items):
+            weight, pull = _add_nearest(nearest, similarities, item, table, load(quotas, 0))
+            store(weights, LANES * column, weight)
+            store(pulls, LANES * column, pull)
+
+        # Turn the sums into scores.
+        for lane, row in enumerate(rows):
+            bias = biases[lane]
+            for column in range(len(items)):
+                out[row, column] = score_of(weights[column, lane], pulls[column, lane], bias, vote)
+
+
+@inline
+def _add_nearest(
+    nearest: Nearest, similarities: Floats, item: int, table: Floats, quota: Vector
+) -> tuple[Vector, Vector]:
+    """``Σ similarity`` and ``Σ similarity * value`` over each lane's first ``quota`` neighbours."""
+    zero = splat(0)
+    one = splat(1)
+    weight = zero
+    pull = zero
+    start = item * nearest.entries.shape[1] // 2
+    end = start + nearest.counts[item]
+    while start < end and total(larger(quota, zero)) > 0:
+        for at in range(start, min(start + _STRETCH, end)):
+            value = load(table, LANES * np.int64(peek(nearest.entries, 2 * at)))
+            similarity = splat(peek(similarities, 2 * at + 1))
+            weight += _if_counted(value, quota, similarity)
+            pull += _if_counted(value, quota, similarity * value)
+            quota += _if_counted(value, one, splat(-1))
+        start += _STRETCH
+    return weight, pull
+
+
+@intrinsic
+def _if_counted(_: Any, value: Any, quota: Any, term: Any) -> Any:
+    """``term`` in the lanes that have a value and a positive quota, and 0 in the others."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        zero = args[0].type(None)
+        has_value = builder.fcmp_ordered("==", args[0], args[0])
+        has_quota = builder.fcmp_ordered(">", args[1], zero)
+        return builder.select(builder.and_(has_value, has_quota), args[2], zero)
+
+    return term(value, quota, term), emit
