@@ -1,40 +1,36 @@
-"""
-Turn pytest-benchmark's JSON into the table of docs/performance.md.
-
-    python -m benchmarks.table RESULTS.json [MORE.json ...]
-"""
+"""The entries of a benchmark run, and lkmnd's beside those of its peers."""
 
 import json
 import re
-import sys
 from pathlib import Path
 
 import pandas as pd
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-RESULTS = Path(__file__).parent / "results.json"
-COSTS = {
-    "fm-mcmc": (34, 16),
-    "bmf": (9, 12),
-    "time-mf": (34, 20),
-    "bpr": (13, 16),
-    "plsa": (12, 8),
-    "hybrid-knn": (3, 8),
+SHARED_PEERS = {
+    "time-mf": "bmf",
+    "replay of trending": "replay of time-knn",
+    "replay of repeat": "replay of time-knn",
 }
-"""The vector operations and the bytes streamed for one step of each kernel, with 10 factors."""
-_CASE = ["job", "factors", "data"]
+"""Jobs that stand beside the peers of another."""
+_PARTS = ["training", "scoring", "report"]
 
 
 def read_entries(*files):
     """The entries of some runs. Of the same entry, the last file's counts."""
-    found = [run["extra_info"] for file in files for run in _read(file)["benchmarks"]]
-    return list({tuple(entry[key] for key in [*_CASE, "who"]): entry for entry in found}.values())
+    found = [run["extra_info"] for file in files for run in read_run(file)["benchmarks"]]
+    return list({(*_case(entry), entry["who"]): entry for entry in found}.values())
+
+
+def read_run(file):
+    return json.loads(Path(file).read_text())
 
 
 def machine(file):
     """A sentence on where a run took place."""
-    info = _read(file)["machine_info"]
-    cpu, vectors = info["cpu"], "with" if "avx512f" in info["cpu"]["flags"] else "without"
+    info = read_run(file)["machine_info"]
+    cpu = info["cpu"]
+    vectors = "with" if "avx512f" in cpu["flags"] else "without"
     return (
         f"Measured on {cpu['count']} cores ({cpu['brand_raw']}, {vectors} AVX-512), Python "
         f"{info['python_version']}."
@@ -43,21 +39,18 @@ def machine(file):
 
 def comparison(entries):
     """A row for each of lkmnd's entries, with its peers."""
-    limits = {e["job"]: e["amount"] / e["seconds"] for e in entries if e["who"] == "machine"}
     return pd.DataFrame(
         {
-            "Job": _job(own),
+            "Job": job_with_epochs(own),
             "Data": own["data"] or "",
-            "Time": _time(own["seconds"])
-            + (f" ({_time(own['training'])} training)" if "training" in own else ""),
-            "MB": f"{max(own['memory'], 0):,.0f}",
-            "Accuracy": _accuracy(own),
-            "Speed-up over each peer (its MB, accuracy)": "; ".join(
+            "Time": _time_with_parts(own),
+            "MB": megabytes(own),
+            "Accuracy": accuracy(own),
+            "Speed-up over each peer (its time, MB, accuracy)": "; ".join(
                 _peer(own, peer) for peer in peers
             ),
-            "Of limit": _share_of_limit(own, limits),
         }
-        for own, peers in _contests(entries)
+        for own, peers in contests(entries)
     )
 
 
@@ -70,75 +63,47 @@ def ratios(entries):
             "peer": peers[0]["who"],
             "ratio": peers[0]["seconds"] / own["seconds"],
         }
-        for own, peers in _contests(entries)
+        for own, peers in contests(entries)
         if peers and own["data"]
     )
 
 
-def _contests(entries):
-    """Each of lkmnd's entries and its peers, fastest first. Those of time-mf are bmf's."""
+def contests(entries):
+    """Each of lkmnd's entries and its peers, fastest first."""
     jobs = list(dict.fromkeys(entry["job"] for entry in entries))
-    for own in sorted(
-        entries,
-        key=lambda entry: (not entry["data"], jobs.index(entry["job"]), entry["factors"] or 0),
-    ):
-        case = ["bmf" if own["job"] == "time-mf" else own["job"], own["factors"], own["data"]]
-        peers = [e for e in entries if [e[key] for key in _CASE] == case and e["who"] != "lkmnd"]
-        if own["who"] == "lkmnd":
-            yield own, sorted(peers, key=lambda entry: entry["seconds"])
+    ours = [entry for entry in entries if entry["who"] == "lkmnd"]
+    others = [entry for entry in entries if entry["who"] != "lkmnd"]
+    ours.sort(key=lambda own: (not own["data"], jobs.index(own["job"]), own["factors"] or 0))
+    for own in ours:
+        case = (SHARED_PEERS.get(own["job"], own["job"]), own["factors"], own["data"])
+        peers = [entry for entry in others if _case(entry) == case]
+        yield own, sorted(peers, key=lambda entry: entry["seconds"])
 
 
-def _read(file):
-    return json.loads(Path(file).read_text())
+def job_with_epochs(entry):
+    epochs = entry.get("epochs")
+    return _job(entry) + (f", {epochs} epoch{'s' * (epochs > 1)}" if epochs else "")
 
 
-def _job(entry):
-    return entry["job"] + (f", {entry['factors']} factors" if entry["factors"] else "")
-
-
-def _time(seconds):
+def duration(seconds):
+    if seconds >= 100:
+        return f"{seconds:,.0f} s"
     return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
 
 
-def _accuracy(entry):
+def megabytes(entry):
+    return f"{max(entry['memory'], 0):,.0f}"
+
+
+def accuracy(entry):
     return "".join(f"{entry[name]:.4f}" for name in ("RMSE", "NDCG@10") if name in entry)
 
 
-def _peer(own, peer):
+def speed_up(own, peer):
+    """The ratio of the times, marked if the peer's is scaled."""
     ratio = peer["seconds"] / own["seconds"]
-    details = ", ".join(filter(None, [f"{max(peer['memory'], 0):,.0f}", _accuracy(peer)]))
-    return (
-        f"{peer['who']} "
-        f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 1 else 2}f}×{'†' * peer['scaled']} "
-        f"({details})"
-    )
-
-
-def _share_of_limit(entry, limits):
-    if (
-        entry["job"] not in COSTS
-        or "steps" not in entry
-        or len(limits) < 2
-        or entry["factors"] not in (None, 10)
-    ):
-        return ""
-    operations, streamed = COSTS[entry["job"]]
-    least = max(
-        operations / limits["limit: vector operations"], streamed / limits["limit: bytes read"]
-    )
-    return f"{least * entry['steps'] / entry['seconds']:.0%}"
-
-
-def main(*files):
-    """Keep what the table and the codex need of some runs, and write the table."""
-    entries, info = read_entries(*files), _read(files[-1])["machine_info"]
-    cpu = {key: info["cpu"][key] for key in ("count", "brand_raw")}
-    cpu["flags"] = [flag for flag in info["cpu"]["flags"] if flag in ("avx2", "avx512f")]
-    head = json.dumps({"cpu": cpu, "python_version": info["python_version"]})
-    runs = ",\n".join(json.dumps({"extra_info": entry}) for entry in entries)
-    RESULTS.write_text(f'{{"machine_info": {head}, "benchmarks": [\n{runs}\n]}}\n')
-
-    replace_table(PAGE, f"{machine(RESULTS)}\n\n{markdown(comparison(entries))}")
+    digits = 0 if ratio >= 20 else 1 if ratio >= 1 else 2
+    return f"{ratio:,.{digits}f}×" + "†" * peer["scaled"]
 
 
 def markdown(table):
@@ -151,5 +116,19 @@ def replace_table(page, text):
     page.write_text(between_marks.sub(lambda _: text, page.read_text()))
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def _case(entry):
+    return entry["job"], entry["factors"], entry["data"]
+
+
+def _job(entry):
+    return entry["job"] + (f", {entry['factors']} factors" if entry["factors"] else "")
+
+
+def _time_with_parts(entry):
+    parts = ", ".join(f"{duration(entry[part])} {part}" for part in _PARTS if part in entry)
+    return duration(entry["seconds"]) + (f" ({parts})" if parts else "")
+
+
+def _peer(own, peer):
+    details = filter(None, [duration(peer["seconds"]), megabytes(peer), accuracy(peer)])
+    return f"{peer['who']} {speed_up(own, peer)} ({', '.join(details)})"

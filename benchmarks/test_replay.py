@@ -10,8 +10,9 @@ from lenskit.pipeline import topn_pipeline
 import lkmnd
 from lkmnd.study.choice import choose_model
 
-TESTED_ROWS = 500
-"""Each of the newest rows is about one visit."""
+FEW_ROWS = 500
+MANY_ROWS = 10_000
+"""So many of the newest rows are replayed. Each is about one visit."""
 IKNN = "iknn-implicit:save_nbrs=200"
 SETTINGS = {"history": "all", "serve": "fresh", "relevant": "all", "positives": "all"}
 
@@ -36,7 +37,7 @@ def visits_of(work, n_rows):
     return tested.groupby(["user_id", "timestamp"]).item_id.agg(list).groupby("user_id").head(50)
 
 
-def replayed(work, model, exclude_seen, n_rows=TESTED_ROWS):
+def replayed(work, model, exclude_seen, n_rows=FEW_ROWS):
     """The seconds that the harness takes to answer and measure the queries, without training."""
     cutoff = pd.Timestamp(work.log.times[-n_rows])
     result = lkmnd.history_curve(
@@ -45,14 +46,14 @@ def replayed(work, model, exclude_seen, n_rows=TESTED_ROWS):
     return result.summary.infer_time.item()
 
 
-def looped(work, fit):
+def looped(work, fit, n_rows=FEW_ROWS):
     """A function that answers and measures the same queries one by one, as a user might."""
     events = work.log.to_frame()
-    first = work.log.position(work.log.times[-TESTED_ROWS])
+    first = work.log.position(work.log.times[-n_rows])
     recommend = fit(events[:first])
     tested = events[first:]
     by_user = dict(tuple(events[events.user_id.isin(tested.user_id)].groupby("user_id")))
-    visits = visits_of(work, TESTED_ROWS)
+    visits = visits_of(work, n_rows)
     metric = NDCG(n=10)
 
     def loop():
@@ -94,7 +95,7 @@ def fit_plain_class(events):
 @pytest.mark.parametrize(
     ("job", "model", "fit", "exclude_seen"),
     [
-        ("replay of LensKit's item KNN", IKNN, fit_pipeline, "kept"),
+        ("replay of iknn-implicit", IKNN, fit_pipeline, "kept"),
         ("replay of a plain class", OwnCounts, fit_plain_class, "none"),
     ],
     ids=["component", "plain"],
@@ -110,15 +111,13 @@ def test_replay(measure, work, job, model, fit, exclude_seen, who):
 
 @pytest.mark.parametrize("model", ["trending", "repeat", "time-knn"])
 def test_temporal_replay(measure, work, model):
-    """Over as many queries as a fold has, scaled to those of the loop through item KNN."""
-    job = f"replay of {model}"
-    replayed(work, model, "kept")  # loads the kernels
-    n_rows = len(work.log) // 20
-    scale = len(visits_of(work, TESTED_ROWS)) / len(visits_of(work, n_rows))
-    seconds = measure(job, "lkmnd", lambda: replayed(work, model, "kept", n_rows), once=True)
-    measure.record(seconds=seconds * scale, scaled=True)
+    n_rows = min(MANY_ROWS, len(work.log) // 50)
+    seconds = [replayed(work, model, "kept", n_rows) for _ in range(3)]
+    measure(f"replay of {model}", "lkmnd", lambda: replayed(work, model, "kept", n_rows), once=True)
+    measure.record(seconds=min(seconds), queries=len(visits_of(work, n_rows)))
 
 
-@pytest.mark.parametrize("model", ["trending", "repeat", "time-knn"])
-def test_temporal_replay_peer(measure, work, model):
-    measure(f"replay of {model}", "a loop through LensKit's item KNN", looped(work, fit_pipeline))
+def test_temporal_replay_peer(measure, work):
+    n_rows = min(MANY_ROWS, len(work.log) // 50)
+    loop = looped(work, fit_pipeline, n_rows)
+    measure("replay of time-knn", "a loop through LensKit's item KNN", loop)

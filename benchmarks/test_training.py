@@ -19,7 +19,7 @@ from tests.helpers import described
 
 NEIGHBOURS = 500
 PATIENCE = 2e7
-"""Past this many ratings times factors, a slow peer runs only a few epochs."""
+"""Past this many ratings times factors, myFM runs only two sweeps, and other slow peers none."""
 
 
 def train(measure, job, model, data, who="lkmnd", **how):
@@ -29,11 +29,7 @@ def train(measure, job, model, data, who="lkmnd", **how):
         )
     measure(job, who, lambda: model.train(data, TrainingOptions(rng=0)), **how)
     if who == "lkmnd":
-        counts = data.user_stats()["count"].to_numpy(float) if "knn" in job else None
-        steps = (
-            data.interaction_count * EPOCHS if counts is None else (counts * (counts - 1)).sum() / 2
-        )
-        measure.record(steps=steps)
+        measure.record(epochs=getattr(model.config, "epochs", None))
     return model
 
 
@@ -95,17 +91,14 @@ def test_mf_surprise(measure, work, factors):
 
 
 def test_mf_lenskit(measure, work, factors):
-    epochs = 1 if is_large(work, factors / 10) else 10
-    model = BiasedMFScorer(embedding_size=factors, epochs=epochs)
-    train(measure, "bmf", model, work.dataset, "LensKit", scale=10 / epochs)
-    if epochs == 10:
-        users = model.users.numbers(work.test.user_id)
-        items = model.items.numbers(work.test.item_id)
-        products = np.einsum("nk,nk->n", model.user_embeddings[users], model.item_embeddings[items])
-        biases = (
-            model.bias.global_bias + model.bias.user_biases[users] + model.bias.item_biases[items]
-        )
-        measure.record(work.rmse(biases + products))
+    if is_large(work, factors):
+        pytest.skip("LensKit's ALS is not the fastest peer")
+    model = train(measure, "bmf", BiasedMFScorer(embedding_size=factors), work.dataset, "LensKit")
+    users = model.users.numbers(work.test.user_id)
+    items = model.items.numbers(work.test.item_id)
+    products = np.einsum("nk,nk->n", model.user_embeddings[users], model.item_embeddings[items])
+    biases = model.bias.global_bias + model.bias.user_biases[users] + model.bias.item_biases[items]
+    measure.record(work.rmse(biases + products))
 
 
 @pytest.mark.parametrize("who", ["lkmnd", "implicit"])
@@ -159,19 +152,19 @@ def test_plsa(measure, work, factors, who):
     if who == "lkmnd":
         model = lkmnd.PLSAScorer(embedding_size=factors, epochs=EPOCHS, positives="all")
         return measure.record(ndcg_of(train(measure, "plsa", model, work.dataset), work))
-    epochs = 2 if is_large(work, factors) else EPOCHS
+    if is_large(work, factors):
+        pytest.skip("scikit-learn's NMF takes minutes")
     ones = work.sparse.astype(bool).astype(np.float32)
     model = NMF(
-        factors, init="random", solver="mu", beta_loss=1, max_iter=epochs, tol=0, random_state=0
+        factors, init="random", solver="mu", beta_loss=1, max_iter=EPOCHS, tol=0, random_state=0
     )
-    users = measure("plsa", who, lambda: model.fit_transform(ones), scale=EPOCHS / epochs)
-    if epochs == EPOCHS:
-        measure.record(work.ndcg(lambda user: users[user] @ model.components_))
+    users = measure("plsa", who, lambda: model.fit_transform(ones))
+    measure.record(work.ndcg(lambda user: users[user] @ model.components_))
 
 
 def test_lda(measure, work):
-    if len(work.train.users) > 20_000:
-        pytest.skip("scikit-learn's LDA takes minutes")
+    if len(work.train) > 200_000:
+        pytest.skip("scikit-learn's LDA is slow, and is all that would be timed")
     measure.record(
         ndcg_of(train(measure, "lda", lkmnd.LDAScorer(positives="all"), work.dataset), work)
     )

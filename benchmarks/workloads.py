@@ -1,5 +1,6 @@
 """The data that the benchmarks run on, in the form that each contender takes."""
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -11,6 +12,8 @@ from lkmnd.data.datasets import to_dataset
 from lkmnd.data.matrix import Matrix
 
 HELD_OUT = 0.05
+LARGE = 2_000_000
+"""Past this many rows, a slow peer does only a part of its job."""
 
 
 class Workload:
@@ -21,6 +24,10 @@ class Workload:
         self.size = size
         self.log = log
         self.held_out = held_out
+
+    @property
+    def is_large(self):
+        return len(self.log) > LARGE
 
     @cached_property
     def _tested(self):
@@ -73,4 +80,16 @@ def load(shape, size):
         log = lkmnd.read_log(shape)
         return Workload(log.name, f"{len(log):,}", log)
     count = round(float(size[:-1]) * {"K": 1e3, "M": 1e6}[size[-1]])
-    return Workload(shape, size, lkmnd.generate_log(count, shape).log)
+    return Workload(shape, size, generate(shape, count))
+
+
+def generate(shape, count):
+    """lkmnd's shapes, and Amazon's with a million items or with a user who has 2% of the rows."""
+    if shape == "wide":
+        return lkmnd.generate_log(count, "amazon", n_items=1_000_000).log
+    if shape == "heavy":
+        log = lkmnd.generate_log(count, "amazon").log
+        users = log.user_codes.copy()
+        users[::50] = 0
+        return lkmnd.read_log(replace(log, user_codes=users).to_frame())
+    return lkmnd.generate_log(count, shape).log

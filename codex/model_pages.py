@@ -50,7 +50,7 @@ def speed(file: Path) -> Article:
     ratios = speed_table.ratios(entries)
     peers = {name for names in ratios["peer"] for name in names.split(" and ")}
     caption = "Each point is one job on one log. Logs that are named after a shape are generated."
-    timings = speed_table.comparison(entries).drop(columns="Of limit")
+    timings = speed_table.comparison(entries)
     return Article(
         question="How fast is lkmnd, beside other tools for the same jobs?",
         answer=(
