@@ -6,14 +6,20 @@ import logging
 import re
 import time
 from pathlib import Path
+from timeit import timeit
+from typing import Any, NamedTuple
 
 import pytest
 import structlog
+from numba.core import event
 
 from benchmarks import table, workloads
 
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 _entries = []
+_REPEATS = 5
+_PATIENCE = 2.5
+"""A call is not repeated after so many seconds."""
 
 
 def pytest_generate_tests(metafunc):
@@ -38,13 +44,33 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
 
+class _Timing(NamedTuple):
+    result: Any
+    seconds: float
+    memory: float
+    """What the call added to the process at its peak, in MB."""
+    compiled: bool
+
+
+def _time(call):
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _megabytes("VmRSS")
+    with event.install_recorder("numba:compile") as compilations:
+        start = time.perf_counter()
+        result = call()
+        seconds = time.perf_counter() - start
+    return _Timing(result, seconds, _megabytes("VmHWM") - before, bool(compilations.buffer))
+
+
 @pytest.fixture
 def measure(benchmark, request):
     """
     Time a call as one contender's entry in a job's group, and return what it returns.
 
-    A quick call is repeated, and its best time counts. ``scale`` multiplies the time of a call that
-    does only a part of the job. Memory is what the call adds to the process, at its peak.
+    A call that compiled a kernel does not count. A quick one is repeated, and its best time counts.
+    ``scale`` multiplies the time of a call that does only a part of the job.
     """
 
     def run(job, who, call, *, scale=1, once=False):
@@ -52,29 +78,16 @@ def measure(benchmark, request):
         work, factors = given.get("work"), given.get("factors")
         case = {"job": job, "factors": factors, "data": work and f"{work.shape} {work.size}"}
         benchmark.group = " ".join(str(value) for value in case.values() if value)
-        gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, found = _megabytes("VmRSS"), {}
-
-        def timed():
-            if "result" in found and (once or found["spent"] > 2.5):
-                return
-            found.pop("result", None)
-            start = time.perf_counter()
-            found["result"] = call()
-            seconds = time.perf_counter() - start
-            found["spent"] = found.get("spent", 0) + seconds
-            found["best"] = min(found.get("best", seconds), seconds)
-
-        benchmark.pedantic(timed)
-        peak = _megabytes("VmHWM") - before
-        for _ in range(4):
-            timed()
-        costs = {"seconds": found["best"] * scale, "scaled": scale > 1, "memory": peak}
+        first = benchmark.pedantic(lambda: _time(call))
+        if first.compiled:
+            first = _time(call)
+        times = [first.seconds]
+        while not once and len(times) < _REPEATS and sum(times) < _PATIENCE:
+            times.append(timeit(call, setup=gc.enable, number=1))
+        costs = {"seconds": min(times) * scale, "scaled": scale > 1, "memory": first.memory}
         benchmark.extra_info.update(case | {"who": who} | costs)
         _entries.append(benchmark.extra_info)
-        return found["result"]
+        return first.result
 
     run.record = benchmark.extra_info.update
     return run

@@ -1,6 +1,7 @@
 """Whole studies: the paper's 7 lengths on 4 folds, and the default ones."""
 
 import time
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
@@ -128,11 +129,14 @@ def task(request, tmp_path_factory):
 def test_a_default_study(measure, work, task, tmp_path):
     """With its results folder. The report is timed again by itself."""
     job = f"a default {TASKS[task]} study"
-    result = measure(
-        job, "lkmnd", lambda: default_study(work.log, task, output=tmp_path / "out"), once=True
-    )
+
+    def study():
+        folder = mkdtemp(dir=tmp_path)  # an earlier one would be resumed
+        return folder, default_study(work.log, task, output=folder)
+
+    folder, result = measure(job, "lkmnd", study, once=True)
     record_parts(measure, result)
-    stored = lkmnd.load_results(tmp_path / "out")
+    stored = lkmnd.load_results(folder)
     start = time.perf_counter()
     write_page(study_page(stored, files=[]), tmp_path)
     measure.record(report=time.perf_counter() - start)
