@@ -6,6 +6,8 @@ where the best single half-life would jump. Each rung of a ladder is a quarter o
 so one exponential and some squaring give the whole ladder.
 """
 
+from math import factorial, log
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,13 @@ type Doubles = NDArray[np.float64]
 
 NEGLIGIBLE = 1e-20
 """A weight below this counts as none."""
+
+_EXP2_SERIES = tuple(log(2) ** power / factorial(power) for power in range(12, -1, -1))
+"""Taylor's coefficients of ``2 ** x``, the highest first, as exact as a double within ±1/2."""
+_MOST_HALVINGS = 300.0
+"""More would leave nothing either, and their products would be subnormal, which is slow."""
+_EXPONENT_BIAS = 1023
+_FRACTION_BITS = 52
 
 _EARLIEST = int(np.iinfo(np.int64).min)
 _LADDER = np.logspace(7, -3, 11, base=4, dtype=np.float64)
@@ -44,17 +53,45 @@ def days_between(earlier: int, later: int) -> float:
 
 
 @inline
-def blended_decay(age: float, longest: float, weights: Doubles) -> float:
-    """``Σ_k weights[k] * 2 ** (-age / h_k)``, for the ladder that starts at ``longest``."""
-    decay = np.exp2(-age / longest)
-    total = 0.0
-    for weight in weights:
-        total += weight * decay
-        if decay < NEGLIGIBLE:
+def halved(times: float) -> float:
+    """``2 ** -times``, for 0 or more times. Unlike ``np.exp2``, it lets a loop be vectorised."""
+    times = min(times, _MOST_HALVINGS)
+    whole = np.int32(times + 0.5)
+    rest = whole - times
+    power = 0.0
+    for coefficient in _EXP2_SERIES:
+        power = power * rest + coefficient
+    exponent = (_EXPONENT_BIAS - np.int64(whole)) << _FRACTION_BITS
+    return float(power * np.int64(exponent).view(np.float64))
+
+
+@inline
+def next_rung(decay: float) -> float:
+    """The decay under a quarter of the half-life."""
+    squared = decay * decay if decay >= NEGLIGIBLE else 0.0
+    return squared * squared
+
+
+@inline
+def blend_decays(
+    ages: Doubles, count: int, longest: float, weights: Doubles, decays: Doubles, blends: Doubles
+) -> None:
+    """
+    ``blends[e] = Σ_k weights[k] * 2 ** (-ages[e] / h_k)``, for the ladder from ``longest`` down.
+
+    The first ``count`` ages are read, which ascend. ``decays`` is room for as many numbers.
+    """
+    rate = 1 / longest
+    for event in range(count):
+        decays[event] = halved(ages[event] * rate)
+        blends[event] = 0
+    for rung in range(len(weights)):
+        weight = weights[rung]
+        for event in range(count):
+            blends[event] += weight * decays[event]
+            decays[event] = next_rung(decays[event])
+        if count == 0 or decays[0] == 0:
             break
-        decay *= decay
-        decay *= decay
-    return total
 
 
 def bin_decays(ladder: Doubles) -> Doubles:

@@ -9,11 +9,12 @@ from lkmnd.data.matrix import Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.data.window import Window
 from lkmnd.errors import InputError
-from lkmnd.kernels import Codes, Floats, Longs
+from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.threads import single_blas
 from lkmnd.models.registry import RANKS_ONLY
-from lkmnd.models.scoring.base import ArrayScorer, Block
+from lkmnd.models.scoring.base import ArrayScorer
 from lkmnd.models.scoring.inputs import NO_TIME, UNKNOWN, listed_times, numbers_in
+from lkmnd.models.scoring.sparse import SparseScores
 from lkmnd.models.temporal.config import TrendingConfig
 from lkmnd.models.temporal.events import (
     TrainingEvents,
@@ -73,21 +74,23 @@ class TrendingScorer(ArrayScorer):
         self.users = Vocabulary(window.users.ids, "user", reorder=False)
         self.items = Vocabulary(window.items.ids, "item", reorder=False)
 
-    def score_grid(self, queries: Queries, items: Entities) -> Block:
+    def score_sparse(self, queries: Queries, items: Entities) -> SparseScores:
         self._require_training()
-        shares = self._shares_of(slice(None), numbers_in(self.items, items.ids))
-        horizons = horizons_of(self.end, queries.query_times)
+        return self._score_items(queries, items, numbers_in(self.items, items.ids))
 
-        def block(first: int, last: int) -> Floats:
-            return shares.take(horizons[first:last], axis=0)
-
-        return block
+    def _score_items(self, queries: Queries, items: Entities, numbers: Codes) -> SparseScores:
+        """The scores of some items, given their numbers in this model."""
+        horizons, rows = np.unique(horizons_of(self.end, queries.query_times), return_inverse=True)
+        shares = self.shares[horizons].take(numbers, axis=1) * (numbers != UNKNOWN)
+        return SparseScores(shared=frozen(shares, np.float32), rows=frozen(rows, np.int64))
 
     def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
         """Learn the terms that depend on a query's history."""
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
-        return self._shares_of(horizons_of(self.end, self._times_of(pairs)), items)
+        horizons = horizons_of(self.end, self._times_of(pairs))
+        shares: Floats = self.shares[horizons, items] * (items != UNKNOWN)
+        return shares
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         ids = listed.ids(format="arrow").dictionary_encode()
@@ -112,7 +115,3 @@ class TrendingScorer(ArrayScorer):
         if pairs.times is None:
             return times
         return np.where(pairs.times == NO_TIME, times, pairs.times)
-
-    def _shares_of(self, horizons: Longs | slice, items: Codes) -> Floats:
-        """The popularity of items, which is 0 for an unknown one."""
-        return np.ascontiguousarray(self.shares[horizons, items] * (items != UNKNOWN))
