@@ -112,6 +112,11 @@ class Window:
         """The events in time order. Ties are ordered by content, as in a log."""
         if self.in_time_order or self.times is None or not len(self):
             return self
+        if _pairs_ascend(self.user_codes, self.item_codes):  # as in LensKit's data sets
+            events = self.take(_rough_time_order(self.times))
+            assert events.times is not None
+            if np.all(events.times[1:] >= events.times[:-1]):
+                return replace(events, in_time_order=True)
         ties: list[NDArray[Any]] = [self.user_codes, self.item_codes]
         if self.ratings is not None:
             ties.append(self.ratings.view(np.uint32))
@@ -198,6 +203,23 @@ def session_codes(sessions: pa.Array) -> Codes:
     if pa.types.is_dictionary(sessions.type):
         sessions = sessions.indices
     return np.asarray(sessions.dictionary_encode().indices.fill_null(-1))
+
+
+def _pairs_ascend(users: Codes, items: Codes) -> bool:
+    """Whether the events are ordered by user and then by item, and no pair repeats."""
+    is_next_item = (users[1:] == users[:-1]) & (items[1:] > items[:-1])
+    return bool(np.all((users[1:] > users[:-1]) | is_next_item))
+
+
+def _rough_time_order(times: Longs) -> Longs:
+    """A stable order by time, except that it takes times a fraction of a second apart as tied."""
+    # Sorting numbers is faster than sorting an index, so each time's low bits hold its position.
+    position_mask = (1 << len(times).bit_length()) - 1
+    keys = times & ~position_mask
+    keys |= np.arange(len(times), dtype=np.uint32)
+    keys.sort()
+    keys &= position_mask
+    return keys
 
 
 def _renumbered(entities: Entities, codes: Codes) -> tuple[Entities, Codes]:

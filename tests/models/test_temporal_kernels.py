@@ -14,8 +14,8 @@ from lkmnd.models.temporal.decay import AGE_EDGES
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.neighbours import find_neighbours
-from lkmnd.models.temporal.pair_replay import replay_pairs
-from lkmnd.models.temporal.pairing import make_pairing
+from lkmnd.models.temporal.pair_replay import prepare_replay, replay_pairs
+from lkmnd.models.temporal.pairing import make_pairing, pair_decay
 from lkmnd.models.temporal.popularity import fit_popularity
 from lkmnd.models.temporal.targets import sample_targets
 from tests.models import temporal_twin as twin
@@ -72,7 +72,8 @@ def test_popularity_is_the_blend_of_decayed_counts(log, rows):
 def test_neighbours(log, rows, rng, kept):
     config = lkmnd.TimeKNNConfig(max_distance=4, shrinkage=3, save_nbrs=kept)
     weights = rng.random((4, 4))
-    pairing = make_pairing(TrainingEvents(Window.of_log(log), config), config)
+    events = TrainingEvents(Window.of_log(log), config)
+    pairing = make_pairing(events, pair_decay(events, config), config.max_distance)
     found = dense(find_neighbours(pairing, weights, config))
 
     end = rows.day.max()
@@ -86,7 +87,9 @@ def test_a_replayed_target_sees_only_the_pairs_before_its_cutoff(log, rows):
     config = lkmnd.TimeKNNConfig(max_distance=4, shrinkage=3, max_history=7)
     events = TrainingEvents(Window.of_log(log), config)
     targets = sample_targets(events)
-    found = replay_pairs(events, make_pairing(events, config), targets, config)
+    decay = pair_decay(events, config)
+    pairing = make_pairing(events, decay, config.max_distance)
+    found = replay_pairs(pairing, prepare_replay(events, decay, targets, config))
 
     histories = targets.histories
     assert len(targets.items) > 50

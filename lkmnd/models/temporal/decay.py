@@ -53,7 +53,7 @@ def days_between(earlier: int, later: int) -> float:
 
 
 @inline
-def halved(times: float) -> float:
+def _halved(times: float) -> float:
     """``2 ** -times``, for 0 or more times. Unlike ``np.exp2``, it lets a loop be vectorised."""
     times = min(times, _MOST_HALVINGS)
     whole = np.int32(times + 0.5)
@@ -66,7 +66,7 @@ def halved(times: float) -> float:
 
 
 @inline
-def next_rung(decay: float) -> float:
+def _next_rung(decay: float) -> float:
     """The decay under a quarter of the half-life."""
     squared = decay * decay if decay >= NEGLIGIBLE else 0.0
     return squared * squared
@@ -77,19 +77,23 @@ def blend_decays(
     ages: Doubles, count: int, longest: float, weights: Doubles, decays: Doubles, blends: Doubles
 ) -> None:
     """
-    ``blends[e] = Σ_k weights[k] * 2 ** (-ages[e] / h_k)``, for the ladder from ``longest`` down.
+    ``blends[b, e] = Σ_k weights[b, k] * 2 ** (-ages[e] / h_k)``, for the ladder from ``longest``.
 
     The first ``count`` ages are read, which ascend. ``decays`` is room for as many numbers.
     """
     rate = 1 / longest
     for event in range(count):
-        decays[event] = halved(ages[event] * rate)
-        blends[event] = 0
-    for rung in range(len(weights)):
-        weight = weights[rung]
+        decays[event] = _halved(ages[event] * rate)
+    for blend in range(len(weights)):
         for event in range(count):
-            blends[event] += weight * decays[event]
-            decays[event] = next_rung(decays[event])
+            blends[blend, event] = 0
+    for rung in range(weights.shape[1]):
+        for blend in range(len(weights)):
+            weight = weights[blend, rung]
+            for event in range(count):
+                blends[blend, event] += weight * decays[event]
+        for event in range(count):
+            decays[event] = _next_rung(decays[event])
         if count == 0 or decays[0] == 0:
             break
 
@@ -102,8 +106,16 @@ def bin_decays(ladder: Doubles) -> Doubles:
     return np.where(means < NEGLIGIBLE, 0, means)
 
 
+@inline
+def weight_of(weights: Floats, event: int) -> np.float32:
+    """An event's weight, where no weights at all mean that each event counts once."""
+    return np.float32(weights[np.uintp(event)] if len(weights) else 1)
+
+
 def running_total(weights: Floats) -> Doubles:
-    """The sum of the weights before each event, and of all."""
+    """The sum of the weights before each event, and of all. Without weights, it is empty too."""
+    if not len(weights):
+        return np.empty(0)
     totals = np.empty(len(weights) + 1)
     _accumulate(frozen(weights, np.float32), totals)
     return totals
@@ -123,8 +135,9 @@ def sum_by_age(
 
     At ``moments[n]``, the events from ``starts[n]`` up to ``ends[n]`` count, if they are earlier.
     Their ``times`` ascend, and ``running[e]`` is the total weight of all events before ``e``.
+    If that is empty, each event counts once.
     """
-    sums = np.zeros((len(moments), len(edges) - 1))
+    sums = np.empty((len(moments), len(edges) - 1))
     times = frozen(times, np.int64)
     starts = frozen(starts, np.int64)
     ends = frozen(ends, np.int64)
@@ -171,17 +184,26 @@ def _sum_by_age(
     last_row: int,
     sums: Doubles,
 ) -> None:
+    bounds = np.empty(len(edges), np.int64)
+    firsts = np.empty(len(edges), np.int64)
     for row in range(first_row, last_row):
-        start = starts[row]
-        end = first_from(times, start, ends[row], _before(moments[row], edges[0]))
+        for edge in range(len(edges)):
+            bounds[edge] = _before(moments[row], edges[edge])
+            firsts[edge] = starts[row]
+
+        # Bisect for all edges in step, so that no search waits for memory alone.
+        size = ends[row] - starts[row]
+        while size:
+            half = max(size >> 1, 1)
+            for edge in range(len(edges)):
+                is_earlier = times[np.uintp(firsts[edge] + half - 1)] < bounds[edge]
+                firsts[edge] += half * is_earlier
+            size -= half
+
         for column in range(len(edges) - 1):
-            if end == start:
-                break
-            edge = _before(moments[row], edges[column + 1])
-            if times[end - 1] >= edge:
-                first = first_from(times, start, end, edge)
-                sums[row, column] = running[end] - running[first]
-                end = first
+            newer = firsts[column]
+            older = firsts[column + 1]
+            sums[row, column] = running[newer] - running[older] if len(running) else newer - older
 
 
 @inline

@@ -1,7 +1,7 @@
 """A window's positive events, in the three orders that training reads them in."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,15 @@ from numpy.typing import NDArray
 from lkmnd.data.log import DAY
 from lkmnd.data.window import Window
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
-from lkmnd.kernels.grouping import group_rows
+from lkmnd.kernels.grouping import count_keys
+from lkmnd.kernels.simd import prefetch
 from lkmnd.models.temporal.config import TrendingConfig
 from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, days_between, running_total, sum_by_age
+from lkmnd.models.temporal.histories import NOTHING
 from lkmnd.models.training.positives import Positives
+
+_LOOKAHEAD = 32
+"""How many events ahead the memory of a place is asked for."""
 
 
 class ByUser(NamedTuple):
@@ -22,16 +27,37 @@ class ByUser(NamedTuple):
     items: Codes
     times: Longs
     strengths: Floats
+    """Empty if each event counts once."""
 
 
 class ByItem(NamedTuple):
     """Item ``i`` has the events from ``starts[i]`` up to ``starts[i + 1]``, oldest first."""
 
     starts: Longs
-    rows: Codes
-    """Where each stands in time order."""
     times: Longs
     votes: Floats
+    """Empty if each event counts once."""
+
+
+class Grouping(NamedTuple):
+    """Group ``g`` has the places from ``starts[g]`` up to ``starts[g + 1]``, in time order."""
+
+    starts: Longs
+    places: Codes
+    """Each event's place."""
+
+    @classmethod
+    def by(cls, keys: Codes, n_keys: int) -> "Grouping":
+        starts = np.append(0, np.cumsum(count_keys(keys, n_keys)))
+        places = np.empty(len(keys), np.int32)
+        _give_places(keys, starts.astype(np.int32), places)
+        return cls(frozen(starts, np.int64), frozen(places, np.int32))
+
+    def arranged[T: np.generic](self, values: NDArray[T]) -> NDArray[T]:
+        """The events' values, each at its place. No values stay none."""
+        arranged = np.empty_like(values)
+        _move_to_places(values, self.places, arranged)
+        return frozen(arranged, values.dtype)
 
 
 class TrainingEvents:
@@ -39,6 +65,7 @@ class TrainingEvents:
     The positive events of a window that is in time order.
 
     An event's *strength* is what it counts for its own user, and its *vote* for everyone else.
+    Either array is empty if each event counts once.
     """
 
     def __init__(self, window: Window, config: TrendingConfig) -> None:
@@ -54,11 +81,13 @@ class TrainingEvents:
         self.times: Longs = frozen(window.times, np.int64)
         self._strengths = event_strengths(window, self.typical_weight)
 
-        self.votes = self._strengths_of(slice(None))
-        self._is_damped = config.activity_damping > 0
-        if self._is_damped:
-            damping = self.activity[self.places] ** -config.activity_damping
-            self.votes = frozen(self.votes * damping, np.float32)
+        self.votes = self._strengths
+        if config.activity_damping > 0 and len(self):
+            activity = self.activity(since=self.times[0])[self.user_groups.places]
+            votes = activity.astype(np.float32) ** -config.activity_damping
+            if len(self._strengths):
+                votes *= self._strengths
+            self.votes = frozen(votes, np.float32)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -69,38 +98,41 @@ class TrainingEvents:
         return days_between(self.times[0], self.end) if len(self) else 0.0
 
     @cached_property
+    def user_groups(self) -> Grouping:
+        return Grouping.by(self.users, self.n_users)
+
+    @cached_property
+    def item_groups(self) -> Grouping:
+        return Grouping.by(self.items, self.n_items)
+
+    @cached_property
     def by_user(self) -> ByUser:
-        starts, rows = self._user_groups
+        groups = self.user_groups
         return ByUser(
-            starts=starts,
-            items=frozen(self.items.take(rows), np.int32),
-            times=frozen(self.times.take(rows), np.int64),
-            strengths=self._strengths_of(rows),
+            starts=groups.starts,
+            items=groups.arranged(self.items),
+            times=groups.arranged(self.times),
+            strengths=groups.arranged(self._strengths),
         )
 
     @cached_property
     def by_item(self) -> ByItem:
-        starts, rows = group_rows(self.items, self.n_items)
-        times = frozen(self.times.take(rows), np.int64)
-        return ByItem(starts=starts, rows=rows, times=times, votes=self._votes_of(rows))
+        groups = self.item_groups
+        return ByItem(
+            starts=groups.starts,
+            times=groups.arranged(self.times),
+            votes=groups.arranged(self.votes),
+        )
 
-    @cached_property
-    def places(self) -> Codes:
-        """Where each event stands in :attr:`by_user`."""
-        places = np.empty(len(self), np.int32)
-        places[self._user_groups[1]] = np.arange(len(self), dtype=np.int32)
-        return frozen(places, np.int32)
+    def activity(self, since: int) -> Codes:
+        """
+        For each event of :attr:`by_user`, how many events its user has within a day of it.
 
-    @cached_property
-    def activity(self) -> Floats:
-        """For each event of :attr:`by_user`, how many events its user has within a day of it."""
-        activity = np.empty(len(self), np.float32)
-        _count_within_a_day(self.by_user.starts, self.by_user.times, activity)
+        Events before ``since`` get 0.
+        """
+        activity = np.zeros(len(self), np.int32)
+        _count_within_a_day(self.by_user.starts, self.by_user.times, since, activity)
         return activity
-
-    def votes_by_user(self) -> Floats:
-        """The votes, in the order of :attr:`by_user`."""
-        return self._votes_of(self._user_groups[1])
 
     def item_votes(self, items: Codes, moments: Longs, edges: Doubles = AGE_EDGES) -> Doubles:
         """The votes of ``items[n]`` at ``moments[n]``, with a column for each bin of age."""
@@ -121,31 +153,17 @@ class TrainingEvents:
         return sum_by_age(self.times, self._running, starts=starts, ends=ends, moments=moments)
 
     @cached_property
-    def _user_groups(self) -> tuple[Longs, Codes]:
-        return group_rows(self.users, self.n_users)
-
-    @cached_property
     def _running(self) -> Doubles:
         return running_total(self.votes)
 
     @cached_property
     def _running_by_item(self) -> Doubles:
-        if self._strengths is None and not self._is_damped:
-            return self._running
         return running_total(self.by_item.votes)
 
-    def _strengths_of(self, rows: Codes | slice) -> Floats:
-        if self._strengths is None:
-            return frozen(np.ones(len(self), np.float32), np.float32)
-        return frozen(self._strengths[rows], np.float32)
 
-    def _votes_of(self, rows: Codes) -> Floats:
-        return frozen(self.votes[rows], np.float32) if self._is_damped else self._strengths_of(rows)
-
-
-def event_strengths(events: Window, typical_weight: float) -> Floats | None:
+def event_strengths(events: Window, typical_weight: float) -> Floats:
     """
-    What each row counts, or ``None`` if each counts once. A row with a ``count`` is so many events.
+    What each row counts, or nothing if each counts once. A row with a ``count`` is so many events.
 
     Weights are taken on a log scale, so that no single event, such as a bulk order, decides a list.
     An event whose weight is missing counts once.
@@ -153,7 +171,7 @@ def event_strengths(events: Window, typical_weight: float) -> Floats | None:
     counts = _counts(events)
     weights = _weights_per_event(events)
     if weights is None:
-        return counts
+        return NOTHING if counts is None else counts
     relative = np.nan_to_num(weights / np.float32(typical_weight), nan=1)
     strengths = np.log2(1 + np.maximum(relative, 0))
     return frozen(strengths if counts is None else strengths * counts, np.float32)
@@ -188,14 +206,36 @@ def _is_positive(events: Window, rule: Positives) -> NDArray[np.bool_]:
 
 
 @kernel
-def _count_within_a_day(starts: Longs, times: Longs, counts: Floats) -> None:
+def _give_places(keys: Codes, next_places: Codes, places: Codes) -> None:
+    for event in range(len(keys)):
+        key = np.uint32(keys[event])
+        place = next_places[key]
+        next_places[key] = place + 1
+        places[event] = place
+
+
+@kernel
+def _move_to_places(values: NDArray[Any], places: Codes, arranged: NDArray[Any]) -> None:
+    for event in range(len(values)):
+        prefetch(arranged, places[np.uintp(min(event + _LOOKAHEAD, len(values) - 1))])
+        arranged[np.uint32(places[event])] = values[event]
+
+
+@kernel
+def _count_within_a_day(starts: Longs, times: Longs, since: int, counts: Codes) -> None:
     for user in range(len(starts) - 1):
+        start = starts[user]
         end = starts[user + 1]
-        first = starts[user]
-        last = first
-        for event in range(starts[user], end):
-            while times[first] < times[event] - DAY:
-                first += 1
-            while last < end and times[last] - DAY <= times[event]:
-                last += 1
-            counts[event] = last - first
+
+        # Go back in time, with the first event of the day before and the last of the day after.
+        event = end - 1
+        first = event
+        last = event
+        while event >= start and times[np.uintp(event)] >= since:
+            time = times[np.uintp(event)]
+            while first > start and times[np.uintp(first - 1)] >= time - DAY:
+                first -= 1
+            while times[np.uintp(last)] - DAY > time:
+                last -= 1
+            counts[np.uintp(event)] = last + 1 - first
+            event -= 1

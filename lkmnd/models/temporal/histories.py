@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline
-from lkmnd.models.temporal.decay import Doubles, days_between
+from lkmnd.models.temporal.decay import Doubles, days_between, weight_of
 
 NOTHING: Floats = frozen([], np.float32)
 
@@ -57,7 +57,7 @@ def read_recent(histories: QueryEvents, query: int, recent: RecentEvents, limit:
             continue
         recent.items[count] = histories.items[event]
         recent.ages[count] = days_between(histories.times[event], histories.query_times[query])
-        recent.strengths[count] = histories.strengths[event] if len(histories.strengths) else 1.0
+        recent.strengths[count] = weight_of(histories.strengths, event)
         count += 1
         if count == limit:
             break

@@ -36,8 +36,9 @@ class Leaders(NamedTuple):
 
     def totals(self, values: Doubles) -> Doubles:
         """For each row and column, the sum over all leaders of the row's cutoff."""
-        sums = [np.bincount(self.groups, column)[self.groups] for column in values.T]
-        return np.column_stack(sums)
+        firsts = np.flatnonzero(np.diff(self.groups, prepend=-1))
+        sizes = np.diff(firsts, append=len(self.groups))
+        return np.add.reduceat(values, firsts).repeat(sizes, axis=0)
 
 
 def find_leaders(events: TrainingEvents, season: tuple[float, float]) -> Leaders:

@@ -7,21 +7,26 @@ import numpy as np
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.selection import move_largest_first
 from lkmnd.kernels.simd import prefetch
-from lkmnd.kernels.threads import run_ranges, weighted_cuts
+from lkmnd.kernels.threads import run_parts, run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
-from lkmnd.models.temporal.decay import Doubles
+from lkmnd.models.temporal.decay import Doubles, weight_of
 from lkmnd.models.temporal.pairing import (
-    LOOKAHEAD,
     N_KINDS,
     N_PAIR_HALF_LIVES,
     Pairing,
+    age_in_ticks,
     neighbourhood,
     pair_kind,
+    place_ahead,
     prefetch_around,
 )
+from lkmnd.models.temporal.rungs import add_rungs
 
 _LEAST_PAIR = 1e-30
 """What a pair weighs at least, so that a sum above 0 marks a neighbour as met."""
+_DENSE_PAIRS = 30
+"""Looking through so many items' sums costs about as much as listing one event's neighbours."""
+_SAMPLE_STEP = 8
 
 
 class Neighbours(NamedTuple):
@@ -34,21 +39,39 @@ class Neighbours(NamedTuple):
 
 def find_neighbours(pairing: Pairing, weights: Doubles, config: TimeKNNConfig) -> Neighbours:
     """Each item's best neighbours, given a weight for each kind (row) and half-life (column)."""
-    n_events = np.diff(pairing.item_starts)
-    room = np.minimum(n_events * 2 * config.max_distance, config.save_nbrs)
-    sizes = np.zeros(len(n_events), np.int64)
+    item_starts = pairing.by_item.starts
+    n_events = np.diff(item_starts)
+    room = np.minimum(n_events * (2 * config.max_distance), config.save_nbrs)
+    sizes = np.zeros(len(item_starts), np.int64)
     weights = frozen(weights, np.float64)
 
     def find(first: int, last: int) -> tuple[Codes, Floats]:
         items = np.empty(room[first:last].sum(), np.int32)
         scores = np.empty(len(items), np.float32)
         count = _find_neighbours(
-            pairing, weights, config.shrinkage, config.save_nbrs, first, last, items, scores, sizes
+            pairing,
+            weights,
+            shrinkage=config.shrinkage,
+            n_kept=config.save_nbrs,
+            first_item=first,
+            last_item=last,
+            found_items=items,
+            found_scores=scores,
+            sizes=sizes[1:],
         )
         return items[:count], scores[:count]
 
-    items, scores = zip(*run_ranges(find, weighted_cuts(pairing.item_starts, 60_000)), strict=True)
-    return Neighbours(np.append(0, np.cumsum(sizes)), np.concatenate(items), np.concatenate(scores))
+    cuts = weighted_cuts(item_starts, 20_000)
+    parts = run_ranges(find, cuts)
+    starts = np.cumsum(sizes)
+    found = Neighbours(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32))
+
+    def copy(part: int) -> None:
+        entries = slice(starts[cuts[part]], starts[cuts[part + 1]])
+        found.items[entries], found.scores[entries] = parts[part]
+
+    run_parts(copy, len(parts))
+    return found
 
 
 @kernel
@@ -70,18 +93,27 @@ def _find_neighbours(
     """
     sums = np.zeros(len(sizes), np.float32)
     keys = np.empty(len(sizes) + 1, np.int64)
-    counts = np.empty(N_PAIR_HALF_LIVES)
-    scaled = np.empty((N_KINDS, N_PAIR_HALF_LIVES))
+    counts = np.empty((1, N_PAIR_HALF_LIVES))
+    scaled = np.empty((N_PAIR_HALF_LIVES, N_KINDS))
     by_kind = np.empty(N_KINDS, np.float32)
     bits = sums.view(np.int32)
+    sample = np.empty(len(sizes) // _SAMPLE_STEP + 1, np.int64)
+    starts = pairing.by_item.starts
     n_found = 0
     for item in range(first_item, last_item):
+        # An item with many events meets so many of all items that none need to be listed.
         _divide_by_counts(pairing, item, weights, shrinkage, counts, scaled)
-        n_met = _sum_pairs(pairing, item, scaled, by_kind, sums, keys)
-        _add_scores_to_keys(keys, n_met, bits)
+        if (starts[item + 1] - starts[item]) * _DENSE_PAIRS > len(sums):
+            _sum_pairs(pairing, item, scaled, by_kind, sums, keys, False)
+            n_met = _keys_of_all(keys, bits)
+        else:
+            n_met = _sum_pairs(pairing, item, scaled, by_kind, sums, keys, True)
+            _add_scores_to_keys(keys, n_met, bits)
+
         sizes[item] = min(n_met, n_kept)
         if n_met > n_kept:
-            move_largest_first(keys[:n_met], n_kept)
+            n_left = _drop_most_of_the_small(keys[:n_met], n_kept, sample)
+            move_largest_first(keys[:n_left], n_kept)
         for slot in range(sizes[item]):
             found_items[n_found] = np.uint32(keys[slot])
             found_scores[n_found] = np.int32(keys[slot] >> 32).view(np.float32)
@@ -98,56 +130,92 @@ def _divide_by_counts(
     counts: Doubles,
     scaled: Doubles,
 ) -> None:
-    """``scaled[kind, h] = weights[kind, h] / (count_h(item) + shrinkage)``."""
+    """``scaled[h, kind] = weights[kind, h] / (count_h(item) + shrinkage)``."""
+    by_item = pairing.by_item
     for rung in range(N_PAIR_HALF_LIVES):
-        counts[rung] = shrinkage
-    for event in range(pairing.item_starts[item], pairing.item_starts[item + 1]):
-        ahead = pairing.places[min(event + LOOKAHEAD, len(pairing.places) - 1)]
-        prefetch(pairing.ticks, ahead)
-        prefetch(pairing.votes, ahead)
-        place = np.uint32(pairing.places[event])
-        vote = pairing.votes[place]
-        tick = pairing.ticks[place]
-        for rung in range(N_PAIR_HALF_LIVES):
-            counts[rung] += vote * pairing.decays[tick, rung]
+        counts[0, rung] = shrinkage
+    for event in range(by_item.starts[item], by_item.starts[item + 1]):
+        tick = age_in_ticks(by_item.times[np.uintp(event)], pairing.decay)
+        add_rungs(counts, 0, pairing.decay.table, tick, weight_of(by_item.votes, event))
     for rung in range(N_PAIR_HALF_LIVES):
-        inverse = 1 / counts[rung]
+        inverse = 1 / counts[0, rung]
         for kind in range(N_KINDS):
-            scaled[kind, rung] = weights[kind, rung] * inverse
+            scaled[rung, kind] = weights[kind, rung] * inverse
 
 
 @inline
 def _sum_pairs(
-    pairing: Pairing, item: int, scaled: Doubles, by_kind: Floats, sums: Floats, met: Longs
+    pairing: Pairing,
+    item: int,
+    scaled: Doubles,
+    by_kind: Floats,
+    sums: Floats,
+    met: Longs,
+    lists_met: bool,
 ) -> int:
-    """Add the item's pairs to ``sums``, list the neighbours in ``met``, and return their number."""
+    """Add the item's pairs to ``sums``. If asked, list the neighbours in ``met`` and count them."""
+    by_item = pairing.by_item
     sums[item] = 1  # as if met already, since an item is not its own neighbour
     n_met = np.uintp(0)
-    for event in range(pairing.item_starts[item], pairing.item_starts[item + 1]):
-        ahead = pairing.places[min(event + LOOKAHEAD, len(pairing.places) - 1)]
+    for event in range(by_item.starts[item], by_item.starts[item + 1]):
+        ahead = place_ahead(pairing, event)
         prefetch_around(pairing.items, ahead)
         prefetch(pairing.spans, 4 * ahead)
 
         # What a pair of each kind weighs at this event's age.
-        place = pairing.places[event]
-        vote = pairing.votes[place]
-        tick = pairing.ticks[place]
+        vote = weight_of(by_item.votes, event)
+        tick = age_in_ticks(by_item.times[np.uintp(event)], pairing.decay)
         for kind in range(N_KINDS):
             weight = 0.0
             for rung in range(N_PAIR_HALF_LIVES):
-                weight += scaled[kind, rung] * pairing.decays[tick, rung]
+                weight += scaled[rung, kind] * pairing.decay.table[tick, rung]
             by_kind[kind] = vote * weight + _LEAST_PAIR
 
+        place = pairing.places[np.uintp(event)]
         first, first_tied, last_tied, last = neighbourhood(pairing.spans, place)
         for other in range(first, last):
             neighbour = np.uint32(pairing.items[np.uintp(other)])
             kind = pair_kind(place, other, first_tied, last_tied)
             before = sums[neighbour]
             sums[neighbour] = before + by_kind[np.uintp(kind)]
-            met[n_met] = neighbour
-            n_met += np.uintp(before == 0)
+            if lists_met:
+                met[n_met] = neighbour
+                n_met += np.uintp(before == 0)
     sums[item] = 0
     return int(np.intp(n_met))
+
+
+@inline
+def _keys_of_all(keys: Longs, bits: Codes) -> int:
+    """Move each sum above 0 into a key, and count them."""
+    count = np.uintp(0)
+    for neighbour in range(len(bits)):
+        keys[count] = np.int64(bits[neighbour]) << 32 | neighbour
+        count += np.uintp(bits[neighbour] != 0)
+        bits[neighbour] = 0
+    return int(np.intp(count))
+
+
+@inline
+def _drop_most_of_the_small(keys: Longs, n_kept: int, sample: Longs) -> int:
+    """Move some keys to the front that include the ``n_kept`` largest, and count them."""
+    n_sampled = len(keys) // _SAMPLE_STEP
+    rank = 3 * n_kept // (2 * _SAMPLE_STEP) + 2
+    if n_sampled < 2 * rank:
+        return len(keys)
+
+    # About one and a half times as many as are kept reach a bar that is found in a sample.
+    for slot in range(n_sampled):
+        sample[slot] = keys[slot * _SAMPLE_STEP]
+    bar = move_largest_first(sample[:n_sampled], rank)
+    count = np.uintp(0)
+    for slot in range(len(keys)):
+        key = keys[slot]
+        if key >= bar:
+            keys[slot] = keys[count]
+            keys[count] = key
+            count += np.uintp(1)
+    return int(np.intp(count)) if count >= n_kept else len(keys)
 
 
 @inline

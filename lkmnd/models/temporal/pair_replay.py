@@ -7,25 +7,27 @@ from numpy.typing import NDArray
 
 from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.grouping import group_rows
-from lkmnd.kernels.simd import LANES, load, prefetch, splat, store
+from lkmnd.kernels.simd import LANES, aligned_zeros, load, prefetch, splat, store
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
-from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles
+from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles, weight_of
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features
 from lkmnd.models.temporal.histories import QueryEvents, RecentEvents, read_recent, room_for_history
 from lkmnd.models.temporal.pairing import (
-    LOOKAHEAD,
     N_KINDS,
     N_PAIR_HALF_LIVES,
+    PairDecay,
     Pairing,
     age_in_ticks,
     count_kinds,
     neighbourhood,
+    place_ahead,
     prefetch_around,
     reverse_kind,
 )
 from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, fill_recencies, step_decays
+from lkmnd.models.temporal.rungs import add_rungs
 from lkmnd.models.temporal.targets import Targets
 
 type _Slots = NDArray[np.uint32]
@@ -34,6 +36,12 @@ _N_PAIR_WEIGHTS = N_KINDS * N_PAIR_HALF_LIVES
 _SAMPLED_EVENTS = 5000
 _TINY = 1e-12
 """Smaller factors count as 0, so that no product is a subnormal number, which would be slow."""
+_N_SPARE = 8
+_FIRST_SLOT = 2 * _N_SPARE
+"""
+An item that does not matter has slot 0, whose sums stay 0. Its pairs go to the spare slots just
+below this one, in turn, which is faster than a branch that cannot be foreseen.
+"""
 
 
 class PairFeatures(NamedTuple):
@@ -70,120 +78,126 @@ class PairFeatures(NamedTuple):
         return Features(hits=hits, totals=totals.reshape(hits.shape))
 
 
-class _Replay(NamedTuple):
-    """The targets, as the kernels need them."""
+class Replay(NamedTuple):
+    """The targets, with what is known of their latest events at their cutoffs."""
 
+    items: Codes
     histories: QueryEvents
     cutoffs: Longs
+    source_starts: Longs
+    """Where each target's latest events, which are its sources, start in ``counts``."""
     counts: Doubles
-    """By target, step back and half-life: the count of that event's item at the cutoff."""
-    shrinkages: Doubles
-    """By target and half-life. These and the counts are decayed to the window's end."""
+    """By source and half-life: the count of its item at the cutoff, decayed to the window's end."""
+    shrinkage: float
     by_step: Doubles
 
 
-def replay_pairs(
-    events: TrainingEvents, pairing: Pairing, targets: Targets, config: TimeKNNConfig
-) -> PairFeatures:
-    """The features of each target, from its history and from the pairs before its cutoff."""
-    n_targets = len(targets.items)
-    replay = _Replay(
-        histories=targets.histories,
+def prepare_replay(
+    events: TrainingEvents, decay: PairDecay, targets: Targets, config: TimeKNNConfig
+) -> Replay:
+    histories = targets.histories
+    n_sources = np.minimum(histories.ends - histories.starts, config.max_history)
+    replay = Replay(
+        items=targets.items,
+        histories=histories,
         cutoffs=targets.cutoffs,
-        counts=np.empty((n_targets, config.max_history, N_PAIR_HALF_LIVES)),
-        shrinkages=np.full((n_targets, N_PAIR_HALF_LIVES), config.shrinkage),
+        source_starts=np.append(0, np.cumsum(n_sources)),
+        counts=np.zeros((n_sources.sum(), N_PAIR_HALF_LIVES)),
+        shrinkage=config.shrinkage,
         by_step=step_decays(config.max_history),
     )
-    _count_at_cutoffs(events.items, events.times, events.votes, pairing, replay)
+    counts = np.zeros((events.n_items, N_PAIR_HALF_LIVES))
+    _count_at_cutoffs(events.items, events.times, events.votes, decay, counts, replay)
+    return replay
 
-    stride = len(events) // _SAMPLED_EVENTS + 1
+
+def replay_pairs(pairing: Pairing, replay: Replay) -> PairFeatures:
+    """The features of each target, from its history and from the pairs before its cutoff."""
+    n_targets = len(replay.items)
+    stride = len(pairing.items) // _SAMPLED_EVENTS + 1
     features = PairFeatures(
-        hits=np.zeros((n_targets, _N_PAIR_WEIGHTS, LANES), np.float32),
-        totals=np.zeros((n_targets, N_PAIR_HALF_LIVES, LANES), np.float32),
+        hits=aligned_zeros(n_targets, _N_PAIR_WEIGHTS, LANES),
+        totals=aligned_zeros(n_targets, N_PAIR_HALF_LIVES, LANES),
         kind_counts=count_kinds(pairing.spans, pairing.items, pairing.votes, stride),
     )
-    starts, order = group_rows(targets.items, events.n_items)
-    item_times = events.by_item.times
+    items, numbers = np.unique(replay.items, return_inverse=True)
+    starts, order = group_rows(numbers.astype(np.int32), len(items))
 
     def sweep(first: int, last: int) -> None:
-        room = room_for_history()
-        _sweep_items(pairing, item_times, replay, starts, order, first, last, room, features)
+        some = starts[first : last + 1]
+        _sweep_items(pairing, replay, some, order, room_for_history(), features)
 
-    work = np.diff(pairing.item_starts) * (np.diff(starts) > 0) + 50 * np.diff(starts)
-    run_ranges(sweep, weighted_cuts(np.append(0, np.cumsum(work)), 100_000))
+    item_starts = pairing.by_item.starts
+    work = item_starts[items + 1] - item_starts[items] + 50 * np.diff(starts)
+    run_ranges(sweep, weighted_cuts(np.append(0, np.cumsum(work)), 50_000))
     return features
 
 
 @kernel
 def _count_at_cutoffs(
-    items: Codes, times: Longs, votes: Floats, pairing: Pairing, replay: _Replay
+    items: Codes, times: Longs, votes: Floats, decay: PairDecay, counts: Doubles, replay: Replay
 ) -> None:
-    """Sweep through time with each item's counts, to fill in those of ``replay``."""
-    counts = np.zeros((len(pairing.item_starts) - 1, N_PAIR_HALF_LIVES))
-    decays = pairing.decays
+    """Sweep through time with each item's ``counts``, to fill in those of ``replay``."""
     histories = replay.histories
     event = 0
     for target in range(len(replay.cutoffs) - 1, -1, -1):
-        cutoff = replay.cutoffs[target]
-        while event < len(times) and times[event] < cutoff:
-            tick = age_in_ticks(times[event], pairing.end, pairing.ticks_per_day)
-            for rung in range(N_PAIR_HALF_LIVES):
-                counts[items[event], rung] += votes[event] * decays[tick, rung]
+        while event < len(times) and times[np.uintp(event)] < replay.cutoffs[target]:
+            tick = age_in_ticks(times[np.uintp(event)], decay)
+            add_rungs(counts, items[np.uintp(event)], decay.table, tick, weight_of(votes, event))
             event += 1
 
-        tick = age_in_ticks(cutoff, pairing.end, pairing.ticks_per_day)
-        for rung in range(N_PAIR_HALF_LIVES):
-            replay.shrinkages[target, rung] *= decays[tick, rung]
         for back in range(_n_sources(replay, target)):
             source = histories.items[histories.ends[target] - 1 - back]
-            for rung in range(N_PAIR_HALF_LIVES):
-                replay.counts[target, back, rung] = counts[source, rung]
+            add_rungs(replay.counts, replay.source_starts[target] + back, counts, source, 1.0)
 
 
 @inline
-def _n_sources(replay: _Replay, target: int) -> int:
+def _n_sources(replay: Replay, target: int) -> int:
     """How many of a target's latest events contribute their neighbours."""
-    size = replay.histories.ends[target] - replay.histories.starts[target]
-    return int(min(size, len(replay.by_step)))
+    return int(replay.source_starts[target + 1] - replay.source_starts[target])
 
 
 @kernel
 def _sweep_items(
     pairing: Pairing,
-    item_times: Longs,
-    replay: _Replay,
+    replay: Replay,
     target_starts: Longs,
     order: Codes,
-    first_item: int,
-    last_item: int,
     recent: RecentEvents,
     features: PairFeatures,
 ) -> None:
-    """Sweep through each item's events once, and fill in its targets' features on the way."""
-    n_items = len(target_starts) - 1
+    """
+    Sweep through some items' events once, and fill in their targets' features on the way.
+
+    The ``n``-th of these items has the targets ``order[target_starts[n] : target_starts[n + 1]]``.
+    """
+    n_items = len(pairing.by_item.starts) - 1
     most_targets = 0
-    for item in range(first_item, last_item):
-        most_targets = max(most_targets, target_starts[item + 1] - target_starts[item])
+    for group in range(len(target_starts) - 1):
+        most_targets = max(most_targets, target_starts[group + 1] - target_starts[group])
     slots = np.zeros(n_items, np.uint32)
-    sources = np.empty(min(most_targets * len(replay.by_step), n_items) + 1, np.int32)
+    sources = np.empty(min(most_targets * len(replay.by_step), n_items) + _FIRST_SLOT, np.int32)
     sums = np.zeros((len(sources), N_KINDS, N_PAIR_HALF_LIVES))
     steps = np.empty(len(replay.by_step), np.int32)
     recencies = np.zeros(LANES, np.float32)
-    for item in range(first_item, last_item):
-        # Only the pairs with an item of these targets' histories matter. Slot 0 stays empty.
-        n_slots = 1
-        for at in range(target_starts[item], target_starts[item + 1]):
-            n_slots = _give_slots(replay, order[at], item, n_slots, slots, sources)
+    for group in range(len(target_starts) - 1):
+        targets = order[target_starts[group] : target_starts[group + 1]]
+        item = replay.items[targets[0]]
 
-        event = pairing.item_starts[item]
-        for at in range(target_starts[item + 1] - 1, target_starts[item] - 1, -1):
-            target = order[at]
-            event = _add_pairs(
-                pairing, item_times, item, event, replay.cutoffs[target], slots, sums
+        # Only the pairs with an item of these targets' histories matter.
+        n_slots = _FIRST_SLOT
+        for target in targets:
+            n_slots = _give_slots(replay, target, item, n_slots, slots, sources)
+
+        event = pairing.by_item.starts[item]
+        for at in range(len(targets) - 1, -1, -1):
+            target = targets[at]
+            event = _add_pairs(pairing, item, event, replay.cutoffs[target], slots, sums)
+            _sum_over_history(
+                replay, pairing.decay, target, slots, sums, recent, steps, recencies, features
             )
-            _sum_over_history(replay, target, slots, sums, recent, steps, recencies, features)
 
-        for slot in range(1, n_slots):
+        for slot in range(_FIRST_SLOT, n_slots):
             slots[sources[slot]] = 0
             for kind in range(N_KINDS):
                 for rung in range(N_PAIR_HALF_LIVES):
@@ -192,7 +206,7 @@ def _sweep_items(
 
 @inline
 def _give_slots(
-    replay: _Replay, target: int, item: int, n_slots: int, slots: _Slots, sources: Codes
+    replay: Replay, target: int, item: int, n_slots: int, slots: _Slots, sources: Codes
 ) -> int:
     """Give a slot to each other item of a target's latest events. Returns the slots in use."""
     for back in range(_n_sources(replay, target)):
@@ -206,41 +220,40 @@ def _give_slots(
 
 @inline
 def _add_pairs(
-    pairing: Pairing,
-    item_times: Longs,
-    item: int,
-    event: int,
-    cutoff: int,
-    slots: _Slots,
-    sums: Doubles,
+    pairing: Pairing, item: int, event: int, cutoff: int, slots: _Slots, sums: Doubles
 ) -> int:
     """Add the pairs of an item's events from ``event`` to the cutoff. Returns the next event."""
-    cutoff_tick = age_in_ticks(cutoff, pairing.end, pairing.ticks_per_day)
-    while event < pairing.item_starts[item + 1] and item_times[event] < cutoff:
-        ahead = pairing.places[min(event + LOOKAHEAD, len(pairing.places) - 1)]
+    by_item = pairing.by_item
+    cutoff_tick = age_in_ticks(cutoff, pairing.decay)
+    while event < by_item.starts[item + 1] and by_item.times[np.uintp(event)] < cutoff:
+        ahead = place_ahead(pairing, event)
         prefetch_around(pairing.items, ahead)
-        prefetch_around(pairing.votes, ahead)
         prefetch_around(pairing.ticks, ahead)
         prefetch(pairing.spans, 4 * ahead)
+        if len(pairing.votes):
+            prefetch_around(pairing.votes, ahead)
 
-        place = pairing.places[event]
+        # The sources end at the cutoff. The ticks are at hand, and mostly spare reading a time.
+        place = pairing.places[np.uintp(event)]
         first, first_tied, last_tied, last = neighbourhood(pairing.spans, place)
+        while pairing.ticks[last - 1] <= cutoff_tick and pairing.times[last - 1] >= cutoff:
+            last -= 1
+
         for source in range(first, last):
             at = np.uintp(source)
-            slot = slots[np.uint32(pairing.items[at])]
-            if slot and (pairing.ticks[at] > cutoff_tick or pairing.times[at] < cutoff):
-                kind = np.uintp(reverse_kind(place, source, first_tied, last_tied))
-                vote = pairing.votes[at]
-                tick = pairing.ticks[at]
-                for rung in range(N_PAIR_HALF_LIVES):
-                    sums[slot, kind, rung] += vote * pairing.decays[tick, rung]
+            spare = _N_SPARE + (source & (_N_SPARE - 1))
+            slot = max(np.intp(slots[np.uint32(pairing.items[at])]), spare)
+            row = slot * N_KINDS + reverse_kind(place, source, first_tied, last_tied)
+            vote = weight_of(pairing.votes, source)
+            add_rungs(sums, row, pairing.decay.table, pairing.ticks[at], vote)
         event += 1
     return event
 
 
 @inline
 def _sum_over_history(
-    replay: _Replay,
+    replay: Replay,
+    decay: PairDecay,
     target: int,
     slots: _Slots,
     sums: Doubles,
@@ -252,16 +265,20 @@ def _sum_over_history(
     """Add each latest event's recencies, times its item's scores, to the target's features."""
     size = read_recent(replay.histories, target, recent, len(steps))
     count_steps(recent.ages, size, steps)
+    cutoff_tick = age_in_ticks(replay.cutoffs[target], decay)
+    first_source = replay.source_starts[target]
+    first_total = target * N_PAIR_HALF_LIVES
+    first_hit = target * _N_PAIR_WEIGHTS
     for back in range(size):
         fill_recencies(recent.ages[back], replay.by_step, steps[back], recencies)
         weights = load(recencies, 0) * splat(np.float32(recent.strengths[back]))
-        slot = slots[recent.items[back]]
+        slot = slots[np.uint32(recent.items[back])]
         for rung in range(N_PAIR_HALF_LIVES):
-            count = replay.counts[target, back, rung]
-            scale = 1 / (count + replay.shrinkages[target, rung])
-            _add_row(features.totals, target * N_PAIR_HALF_LIVES + rung, count * scale, weights)
+            count = replay.counts[np.uintp(first_source + back), rung]
+            scale = 1 / (count + replay.shrinkage * decay.table[cutoff_tick, rung])
+            _add_row(features.totals, first_total + rung, count * scale, weights)
             for kind in range(N_KINDS):
-                row = target * _N_PAIR_WEIGHTS + kind * N_PAIR_HALF_LIVES + rung
+                row = first_hit + kind * N_PAIR_HALF_LIVES + rung
                 _add_row(features.hits, row, sums[slot, kind, rung] * scale, weights)
 
 

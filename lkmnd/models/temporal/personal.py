@@ -1,10 +1,12 @@
 """Fitting the weights of the terms that depend on a query's history."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lkmnd.kernels import Codes, Longs, kernel
+from lkmnd.kernels.threads import run_parts, thread_count, use_threads
 from lkmnd.models.temporal.config import RepeatConfig, TimeKNNConfig
 from lkmnd.models.temporal.decay import (
     NEGLIGIBLE,
@@ -18,9 +20,9 @@ from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.histories import QueryEvents
 from lkmnd.models.temporal.neighbours import Neighbours, find_neighbours
-from lkmnd.models.temporal.pair_replay import replay_pairs
-from lkmnd.models.temporal.pairing import make_pairing
-from lkmnd.models.temporal.popularity import HORIZON_EDGES, Popularity
+from lkmnd.models.temporal.pair_replay import Replay, prepare_replay, replay_pairs
+from lkmnd.models.temporal.pairing import make_pairing, pair_decay
+from lkmnd.models.temporal.popularity import HORIZON_EDGES, Popularity, fit_popularity
 from lkmnd.models.temporal.targets import LAG, Targets, sample_targets
 
 _PRIOR = 0.2
@@ -29,6 +31,8 @@ _N_SHARED = 2
 """The first features are the same for every user: popularity, and the long tail."""
 _TAIL_RANK = 100
 """The long tail's feature levels off at about the count of the item with this rank."""
+_MANY_EVENTS = 50_000
+"""With fewer, most time is spent in Python, which runs one thread at a time."""
 
 
 class Personal(NamedTuple):
@@ -41,33 +45,77 @@ class Personal(NamedTuple):
     neighbours: Neighbours
 
 
-def fit_repeats(events: TrainingEvents, popularity: Popularity, config: RepeatConfig) -> Doubles:
-    """The weight of each half-life of a user's own counts."""
-    targets = sample_targets(events)
-    return _fit(targets, *_basic_features(events, targets, popularity, config))[_N_SHARED:]
+class _Basics(NamedTuple):
+    """What ``repeat`` and ``time-knn`` both fit their personal terms to."""
+
+    popularity: Popularity
+    targets: Targets
+    repeats: Features
 
 
-def fit_pairs(events: TrainingEvents, popularity: Popularity, config: TimeKNNConfig) -> Personal:
+def fit_repeats(events: TrainingEvents, config: RepeatConfig) -> tuple[Popularity, Doubles]:
+    """Popularity, and the weight of each half-life of a user's own counts."""
+    popularity, targets, repeats = _fit_basics(events, config)
+    shared = _shared_features(events, targets, popularity, config)
+    return popularity, _fit(targets, shared, repeats)[_N_SHARED:]
+
+
+def fit_pairs(events: TrainingEvents, config: TimeKNNConfig) -> tuple[Popularity, Personal]:
     """
-    All of ``time-knn``'s personal terms.
+    Popularity, and all of ``time-knn``'s personal terms.
 
     The item-to-item term is a product of weights for the history's events and weights for the
     pairs, so the two sets are fitted in turn.
     """
-    targets = sample_targets(events)
-    basic = _basic_features(events, targets, popularity, config)
-    n_basic = sum(part.hits.shape[1] for part in basic)
-    pairing = make_pairing(events, config)
-    pairs = replay_pairs(events, pairing, targets, config)
+    popularity, targets, repeats = _fit_basics(events, config)
+    decay = pair_decay(events, config)
 
-    recencies = _fit(targets, *basic, pairs.by_recency(pairs.even_weights()))[n_basic:]
-    pair_weights = pairs.normalized(_fit(targets, *basic, pairs.by_pair(recencies))[n_basic:])
-    weights = _fit(targets, *basic, pairs.by_recency(pair_weights))
-    return Personal(
+    def study_targets() -> tuple[Features, Replay]:
+        shared = _shared_features(events, targets, popularity, config)
+        return shared, prepare_replay(events, decay, targets, config)
+
+    (shared, replay), pairing = _side_by_side(
+        events, study_targets, lambda: make_pairing(events, decay, config.max_distance)
+    )
+    pairs = replay_pairs(pairing, replay)
+
+    n_basic = _N_SHARED + repeats.hits.shape[1]
+    weights = _fit(targets, shared, repeats, pairs.by_recency(pairs.even_weights()))
+    weights = _fit(targets, shared, repeats, pairs.by_pair(weights[n_basic:]))
+    pair_weights = pairs.normalized(weights[n_basic:])
+    weights = _fit(targets, shared, repeats, pairs.by_recency(pair_weights))
+    return popularity, Personal(
         repeat_weights=weights[_N_SHARED:n_basic],
         recency_weights=weights[n_basic:],
         neighbours=find_neighbours(pairing, pair_weights, config),
     )
+
+
+def _fit_basics(events: TrainingEvents, config: RepeatConfig) -> _Basics:
+    def study_users() -> tuple[Targets, Features]:
+        targets = sample_targets(events)
+        return targets, _repeat_features(targets, config)
+
+    popularity, (targets, repeats) = _side_by_side(
+        events, lambda: fit_popularity(events, config), study_users
+    )
+    return _Basics(popularity, targets, repeats)
+
+
+def _side_by_side[A, B](
+    events: TrainingEvents, one: Callable[[], A], other: Callable[[], B]
+) -> tuple[A, B]:
+    """The results of two independent steps, which share the threads if there are many events."""
+    if len(events) < _MANY_EVENTS:
+        return one(), other()
+    n_threads = max(thread_count() // 2, 1)
+
+    def run(step: int) -> Any:
+        with use_threads(n_threads):
+            return other() if step else one()
+
+    first, second = run_parts(run, 2)
+    return first, second
 
 
 def _fit(targets: Targets, *parts: Features) -> Doubles:
@@ -81,13 +129,6 @@ def _fit(targets: Targets, *parts: Features) -> Doubles:
     guess[0] = len(guess) / 2
     weights = fit_weights(features, targets.counts, guess=guess, prior=np.full(len(guess), _PRIOR))
     return weights / float(weights[0])
-
-
-def _basic_features(
-    events: TrainingEvents, targets: Targets, popularity: Popularity, config: RepeatConfig
-) -> tuple[Features, Features]:
-    """The features that are the same for every user, and those of the user's own counts."""
-    return _shared_features(events, targets, popularity, config), _repeat_features(targets, config)
 
 
 def _shared_features(
@@ -124,9 +165,10 @@ def _repeat_features(targets: Targets, config: RepeatConfig) -> Features:
         moments=histories.query_times,
     )
     bounds, repeats = _find_repeats(histories, targets.items)
+    strengths = histories.strengths
     hits = sum_by_age(
         histories.times[repeats],
-        running_total(histories.strengths[repeats]),
+        running_total(strengths[repeats] if len(strengths) else strengths),
         starts=bounds[:-1],
         ends=bounds[1:],
         moments=histories.query_times,

@@ -12,21 +12,23 @@ from typing import NamedTuple
 import numpy as np
 
 from lkmnd.data.log import DAY, SECOND
-from lkmnd.kernels import Floats, Longs, frozen, kernel
-from lkmnd.kernels.threads import run_ranges, weighted_cuts
+from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
+from lkmnd.kernels.simd import prefetch
 from lkmnd.models.temporal.config import TrendingConfig
 from lkmnd.models.temporal.decay import (
     NEGLIGIBLE,
     Doubles,
     bin_decays,
+    blend_decays,
     days_between,
     half_lives,
     shifted,
+    weight_of,
 )
-from lkmnd.models.temporal.events import ByItem, TrainingEvents
+from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.leaders import find_leaders
-from lkmnd.models.temporal.seasons import least_season_weight, season_edges, seasonal_votes
+from lkmnd.models.temporal.seasons import add_seasonal_votes, least_season_weight, season_edges
 
 HORIZON_EDGES = np.array([0, 1.0, 8.0, 32.0, 256.0])
 """Days since training. The longer ago it was, the less the last hours before it have to say."""
@@ -38,6 +40,8 @@ _SEASON_GUESS = 0.2
 """The season's share beside that of a half-life, where nothing speaks for or against it."""
 _TIE_BREAK = 1e-15
 """The weight of a slow decay that orders the items whose events have all decayed to nothing."""
+_CHUNK = 256
+"""How many events are decayed together."""
 
 
 class Popularity(NamedTuple):
@@ -61,18 +65,18 @@ def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity
     season_bins = [season_edges(*days) for days in pairwise(HORIZON_EDGES)]
     seasonal = np.zeros((_N_HORIZONS, events.n_items))
     if config.seasonal:
-        seasonal = np.array([seasonal_votes(events, edges) for edges in season_bins])
-    weights = _fit_blends(events, ladder, season_bins, seasonal.sum(axis=1))
+        for edges, sums in zip(season_bins, seasonal, strict=True):
+            add_seasonal_votes(events, edges, sums)
+    season_sizes = seasonal.sum(axis=1)
+    weights = _fit_blends(events, ladder, season_bins, season_sizes)
 
-    scores = np.zeros_like(seasonal)
-    by_item = events.by_item
     blends = frozen(weights[:, :-1], np.float64)
-
-    def add_counts(first: int, last: int) -> None:
-        _add_decayed_counts(by_item, first, last, events.end, ladder[0], blends, scores)
-
-    run_ranges(add_counts, weighted_cuts(by_item.starts, 100_000))
-    for horizon in np.flatnonzero(seasonal.any(axis=1)):
+    by_item = np.zeros((events.n_items, _N_HORIZONS))
+    _add_decayed_counts(
+        events.items, events.times, events.votes, events.end, ladder[0], blends, by_item
+    )
+    scores = np.ascontiguousarray(by_item.T)
+    for horizon in np.flatnonzero(season_sizes):
         least = least_season_weight(seasonal[horizon], current=scores[horizon])
         scores[horizon] += max(weights[horizon, -1], least) * seasonal[horizon]
     scores /= np.maximum(scores.sum(axis=1, keepdims=True), np.finfo(float).tiny)
@@ -141,29 +145,29 @@ def _prior_shares(ladder: Doubles, span: float) -> Doubles:
 
 @kernel
 def _add_decayed_counts(
-    by_item: ByItem,
-    first: int,
-    last: int,
+    items: Codes,
+    times: Longs,
+    votes: Floats,
     end: int,
     longest: float,
-    blends: Doubles,
+    weights: Doubles,
     counts: Doubles,
 ) -> None:
-    """``counts[b, i] += Σ_e Σ_k blends[b, k] * votes[e] * 2 ** (-age_e / h_k)`` for some items."""
-    sums = np.empty(blends.shape[1])
-    for item in range(first, last):
-        sums[:] = 0
-        for event in range(by_item.starts[item], by_item.starts[item + 1]):
-            age = days_between(by_item.times[event], end) / longest
-            vote = by_item.votes[event]
-            sums[0] += vote * _TIE_BREAK / (1 + age)
-            decay = np.exp2(-age)
-            for rung in range(len(sums)):
-                if decay < NEGLIGIBLE:
-                    break
-                sums[rung] += vote * decay
-                decay *= decay
-                decay *= decay
-        for blend in range(len(blends)):
-            for rung in range(len(sums)):
-                counts[blend, item] += blends[blend, rung] * sums[rung]
+    """``counts[items[e], b] += Σ_k weights[b, k] * votes[e] * 2 ** (-age_e / h_k)``."""
+    ages = np.empty(_CHUNK)
+    decays = np.empty(_CHUNK)
+    blends = np.empty((_N_HORIZONS, _CHUNK))
+    for newest in range(len(items) - 1, -1, -_CHUNK):
+        size = min(_CHUNK, newest + 1)
+        for back in range(size):
+            ages[back] = days_between(times[np.uintp(newest - back)], end)
+            prefetch(counts, _N_HORIZONS * np.intp(items[np.uintp(newest - back)]))
+        blend_decays(ages, size, longest, weights, decays, blends)
+
+        for back in range(size):
+            item = np.uint32(items[np.uintp(newest - back)])
+            vote = weight_of(votes, newest - back)
+            tie_break = _TIE_BREAK * longest / (longest + ages[back])
+            for horizon in range(_N_HORIZONS):
+                decay = blends[horizon, back] + weights[horizon, 0] * tie_break
+                counts[item, horizon] += vote * decay

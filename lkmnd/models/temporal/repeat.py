@@ -86,9 +86,10 @@ class RepeatScorer(TrendingScorer):
 
         return popular._replace(own=own)
 
-    def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
+    def _fit_terms(self, events: TrainingEvents) -> Popularity:
+        popularity, self.repeat_weights = fit_repeats(events, self.config)
         self.histories = events.by_user
-        self.repeat_weights = fit_repeats(events, popularity, self.config)
+        return popularity
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
         scores = super()._score_batch(users, items, pairs)
@@ -142,14 +143,13 @@ class RepeatScorer(TrendingScorer):
 
         rule = self.config.positives
         is_rated = events.ratings is not None and rule != "all"
-        strengths = event_strengths(events, self.typical_weight)
         histories = QueryEvents(
             query_times=queries.query_times,
             starts=queries.starts,
             ends=queries.ends,
             items=frozen(numbers.take(events.item_codes), np.int32),
             times=frozen(events.times, np.int64),
-            strengths=NOTHING if strengths is None else strengths,
+            strengths=event_strengths(events, self.typical_weight),
             ratings=frozen(events.ratings, np.float32) if is_rated else NOTHING,
             least_rating=np.nan if isinstance(rule, str) else float(rule),
         )
@@ -183,7 +183,7 @@ class RepeatScorer(TrendingScorer):
         max_history, recency_weights, neighbours = self._pair_term()
         return Terms(
             repeat_half_life=half_lives(self.config.repeat_half_life)[0],
-            repeat_weights=frozen(self.repeat_weights, np.float64),
+            repeat_weights=frozen(self.repeat_weights[np.newaxis], np.float64),
             by_step=step_decays(max_history),
             recency_weights=frozen(recency_weights, np.float64),
             neighbours=Neighbours(

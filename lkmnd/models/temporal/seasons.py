@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lkmnd.models.temporal.decay import Doubles, shifted
+from lkmnd.kernels import Codes, Floats, kernel
+from lkmnd.models.temporal.decay import Doubles, shifted, weight_of
 from lkmnd.models.temporal.events import TrainingEvents
 
 _YEAR = 365.25
@@ -21,13 +22,11 @@ def season_edges(first_day: float, last_day: float) -> Doubles:
     return np.column_stack([newest, oldest]).ravel()
 
 
-def seasonal_votes(events: TrainingEvents, edges: Doubles) -> Doubles:
-    """Each item's votes in every other bin of age, at the window's end."""
+def add_seasonal_votes(events: TrainingEvents, edges: Doubles, sums: Doubles) -> None:
+    """Add to each item's sum its votes in every other bin of age, at the window's end."""
     bounds = np.searchsorted(events.times, shifted(events.end, -edges))
-    votes = np.zeros(events.n_items)
     for last, first in bounds.reshape(-1, 2):
-        votes += np.bincount(events.items[first:last], events.votes[first:last], events.n_items)
-    return votes
+        _add_votes(events.items[first:last], events.votes[first:last], sums)
 
 
 def least_season_weight(seasonal: Doubles, current: Doubles) -> float:
@@ -38,7 +37,16 @@ def least_season_weight(seasonal: Doubles, current: Doubles) -> float:
     look like retired ones. But where much of last year's demand is today's too, items last, and
     those that are missing may well be back. Among news, or with few events, the overlap is near 0.
     """
-    if not (seasonal.any() and current.any()):
+    seasonal_total = seasonal.sum()
+    current_total = current.sum()
+    if not (seasonal_total and current_total):
         return 0.0
-    overlap = np.minimum(seasonal / seasonal.sum(), current / current.sum()).sum()
-    return float(min(overlap, _MOST_OVERLAP) ** 2 * current.sum() / seasonal.sum())
+    scale = current_total / seasonal_total
+    overlap = np.minimum(seasonal * scale, current).sum() / current_total
+    return float(min(overlap, _MOST_OVERLAP) ** 2 * scale)
+
+
+@kernel
+def _add_votes(items: Codes, votes: Floats, sums: Doubles) -> None:
+    for event in range(len(items)):
+        sums[np.uint32(items[event])] += weight_of(votes, event)

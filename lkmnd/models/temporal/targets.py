@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lkmnd.data.log import DAY
-from lkmnd.kernels import Codes, Longs, frozen, kernel
+from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.models.temporal.decay import Doubles, first_from
 from lkmnd.models.temporal.events import ByUser, TrainingEvents
 from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, QueryEvents
@@ -40,9 +40,14 @@ def sample_targets(events: TrainingEvents) -> Targets:
     They are counted back from its end, so a longer window replays the same ones, and a few more.
     An event of a busy user is drawn less often, since accuracy is a mean over users.
     """
-    newer_half = events.places[: len(events) // 2 : -1]
-    running = np.cumsum(events.activity[newer_half] ** -0.5, dtype=np.float64)
-    n_draws = int(_DENSITY * np.log1p(running.max(initial=0) / _NEWEST))
+    newer_half = events.user_groups.places[len(events) // 2 + 1 :]
+    running = np.empty(len(newer_half))
+    if len(newer_half):
+        activity = events.activity(since=events.times[-len(newer_half)])
+        chances = np.arange(1, activity.max() + 1, dtype=np.float32) ** -0.5
+        _add_up_chances(newer_half, activity, chances, running)
+    total = running[-1] if len(running) else 0
+    n_draws = int(_DENSITY * np.log1p(total / _NEWEST))
     draws = _NEWEST * np.expm1(np.arange(n_draws) / _DENSITY)
     steps_back, counts = np.unique(np.searchsorted(running, draws), return_counts=True)
     rows = len(events) - 1 - steps_back
@@ -78,6 +83,16 @@ def _cutoffs(events: TrainingEvents, rows: Longs) -> Longs:
     times = events.times[rows[oldest_sharing]]
     available = times.astype(np.float64) - events.times[:1]
     return times - np.minimum(LAG * DAY, available / 3).astype(np.int64)
+
+
+@kernel
+def _add_up_chances(places: Codes, activity: Codes, chances: Floats, running: Doubles) -> None:
+    """The running total of ``chances[activity - 1]``, from the last of the places to the first."""
+    total = 0.0
+    for back in range(len(places)):
+        place = np.uint32(places[len(places) - 1 - back])
+        total += chances[np.uint32(activity[place] - 1)]
+        running[back] = total
 
 
 @kernel

@@ -37,12 +37,13 @@ class TimeKNNScorer(RepeatScorer):
     """The weight of each product of a decay in steps and one in days, for a history's event."""
     neighbours: Neighbours
 
-    def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
-        personal = fit_pairs(events, popularity, self.config)
+    def _fit_terms(self, events: TrainingEvents) -> Popularity:
+        popularity, personal = fit_pairs(events, self.config)
         self.histories = events.by_user
         self.repeat_weights = personal.repeat_weights
         self.recency_weights = personal.recency_weights
         self.neighbours = personal.neighbours
+        return popularity
 
     def _pair_term(self) -> tuple[int, Doubles, Neighbours]:
         return self.config.max_history, self.recency_weights, self.neighbours

@@ -66,8 +66,7 @@ class TrendingScorer(ArrayScorer):
         window = window.renumbered().sorted()
         events = TrainingEvents(window, self.config)
         with single_blas():
-            popularity = fit_popularity(events, self.config)
-            self._fit_personal(events, popularity)
+            popularity = self._fit_terms(events)
         self.end = events.end
         self.typical_weight = events.typical_weight
         self.shares = popularity.shares
@@ -84,8 +83,9 @@ class TrendingScorer(ArrayScorer):
         shares = self.shares[horizons].take(numbers, axis=1) * (numbers != UNKNOWN)
         return SparseScores(shared=frozen(shares, np.float32), rows=frozen(rows, np.int64))
 
-    def _fit_personal(self, events: TrainingEvents, popularity: Popularity) -> None:
-        """Learn the terms that depend on a query's history."""
+    def _fit_terms(self, events: TrainingEvents) -> Popularity:
+        """Learn and keep the terms that depend on a query's history, and return the other."""
+        return fit_popularity(events, self.config)
 
     def _score_batch(self, users: Codes, items: Codes, pairs: Pairs) -> Floats:
         horizons = horizons_of(self.end, self._times_of(pairs))
