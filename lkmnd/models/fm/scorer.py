@@ -1,5 +1,7 @@
 """The ``fm-mcmc`` component."""
 
+from math import ceil
+
 import numpy as np
 import pyarrow as pa
 from lenskit.data import ItemList, RecQuery
@@ -11,7 +13,8 @@ from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix, Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, Longs, frozen
-from lkmnd.kernels.simd import padded
+from lkmnd.kernels.simd import aligned_zeros, padded
+from lkmnd.kernels.threads import run_parts
 from lkmnd.models.fm.config import BayesianFMConfig
 from lkmnd.models.fm.gram import Workspace
 from lkmnd.models.fm.layout import BIAS, FACTORS, Lookup
@@ -20,13 +23,15 @@ from lkmnd.models.fm.prediction import condition_on_ratings
 from lkmnd.models.fm.sources import RowSource, entity_sources, expected_rows, predict_from
 from lkmnd.models.fm.trainer import BayesianFMTrainer
 from lkmnd.models.scoring.base import Block
-from lkmnd.models.scoring.factors import products_with
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.scoring.inputs import UNKNOWN, listed_times, make_pairs, numbers_in
 from lkmnd.models.scoring.profiles import HistoryScorer
 from lkmnd.models.training.attributes import listed_entities
 from lkmnd.models.training.epochs import EpochScorer
 from lkmnd.models.training.scale import Scale
+
+_ITEM_BLOCK = 500
+"""The draws of so many items are rearranged at a time, which stay in the cache meanwhile."""
 
 
 class BayesianFMScorer(EpochScorer, HistoryScorer):
@@ -99,9 +104,7 @@ class BayesianFMScorer(EpochScorer, HistoryScorer):
 
     def score_grid(self, queries: Queries, items: Entities) -> Block:
         reader = self._history_reader(queries)
-        item_matrix = self._item_matrix(items)
-        width = item_matrix.shape[1]
-        score_all = products_with(item_matrix, self.scale.restore)
+        columns = self._item_columns(items)
 
         def query_matrix(histories: Histories | None, users: Codes, numbers: Longs) -> Floats:
             asked = queries.take(numbers)
@@ -110,7 +113,7 @@ class BayesianFMScorer(EpochScorer, HistoryScorer):
             return self._query_matrix(expected_rows(sources), asked.query_times)
 
         def block(first: int, last: int) -> Floats:
-            matrix = np.empty((last - first, width), np.float32)
+            matrix = np.empty((last - first, len(columns)), np.float32)
             is_unchanged = np.ones(last - first, np.bool_)
             for offsets, histories in reader.changed(first, last):
                 positions = np.arange(len(histories), dtype=np.int32)
@@ -118,20 +121,33 @@ class BayesianFMScorer(EpochScorer, HistoryScorer):
                 is_unchanged[offsets] = False
             unchanged = first + np.flatnonzero(is_unchanged)
             matrix[is_unchanged] = query_matrix(None, reader.users[unchanged], unchanged)
-            return score_all(matrix)
+            return self.scale.restore(matrix @ columns)[:, : len(items)]
 
         return block
 
-    def _item_matrix(self, items: Entities) -> Floats:
-        """For each item: a 1, its mean bias, and its factors in every draw."""
+    def _item_columns(self, items: Entities) -> Floats:
+        """
+        A column for each item: a 1, its mean bias, and its factors in every draw.
+
+        Zeros fill the last vector, since BLAS rounds a ragged edge in its own way, which would
+        break ties between equal items.
+        """
         numbers = numbers_in(self.items, items.ids)
         sources = entity_sources(self.draws["item"], numbers, items, np.arange(len(items)))
-        rows = expected_rows(sources)[:, : self.n_draws]
-        biases = rows[..., BIAS].mean(axis=1)
-        return np.column_stack([np.ones_like(biases), biases, self._side_by_side(rows)])
+        columns = aligned_zeros(2 + self.n_draws * self.config.embedding_size, padded(len(items)))
+
+        def fill(block: int) -> None:
+            part = slice(block * _ITEM_BLOCK, min((block + 1) * _ITEM_BLOCK, len(items)))
+            rows = expected_rows(sources, part)[:, : self.n_draws]
+            columns[0, part] = 1
+            columns[1, part] = rows[..., BIAS].mean(axis=1)
+            columns[2:, part] = self._side_by_side(rows).T
+
+        run_parts(fill, ceil(len(items) / _ITEM_BLOCK))
+        return columns
 
     def _query_matrix(self, user_rows: Floats, times: Longs) -> Floats:
-        """For each query, the row whose products with :meth:`_item_matrix` are its scores."""
+        """For each query, the row whose products with :meth:`_item_columns` are its scores."""
         rows = user_rows[:, : self.n_draws]
         constants = rows[..., BIAS].sum(axis=1)
         if self.config.time_features:

@@ -52,12 +52,13 @@ def entity_sources(
     return [RowSource(draws.rows, numbers, serves=~is_unknown), guessed._replace(serves=is_unknown)]
 
 
-def expected_rows(sources: list[RowSource]) -> Floats:
-    """Each pair's row in each draw, from whichever source serves it."""
+def expected_rows(sources: list[RowSource], pairs: slice = slice(None)) -> Floats:
+    """The row of each of some pairs in each draw, from whichever source serves it."""
     first, *others = sources
-    rows = first.table[first.codes]
+    rows = first.table[first.codes[pairs]]
     for source in others:
-        rows[source.serves] = source.table[source.codes[source.serves]]
+        is_served = np.asarray(source.serves)[pairs]
+        rows[is_served] = source.table[source.codes[pairs][is_served]]
     return rows
 
 
