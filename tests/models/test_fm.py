@@ -15,6 +15,8 @@ from lkmnd.data.matrix import Matrix
 from lkmnd.kernels.random import random_bits
 from lkmnd.models.fm import bundles, gibbs, kernels
 from lkmnd.models.fm.normals import standard_normals
+from lkmnd.models.fm.scorer import _ITEM_BLOCK
+from lkmnd.models.scoring.base import ArrayScorer
 from tests.helpers import error_on, fitted, held_out, matrix_of, rmse
 from tests.models.suite import ModelSuite, RatingSuite
 
@@ -116,7 +118,8 @@ def test_normals_equal_box_and_mullers_in_double_precision():
 
 
 @pytest.mark.twin
-def test_few_kept_draws_are_centred_on_the_mean_of_all_sweeps(frame):
+def test_few_kept_draws_are_centred_on_the_mean_of_all_sweeps(frame, monkeypatch):
+    monkeypatch.setattr("lkmnd.models.fm.fields._PART_FLOATS", 500)
     settings = {"embedding_size": 20, "epochs": 20, "burn_in": 0}
     few = fitted(FM, matrix_of(frame), max_draws=4, **settings)
     trainer = FM(max_draws=4, **settings)._start(matrix_of(frame), np.random.default_rng(0))
@@ -269,6 +272,19 @@ def test_an_item_without_ratings_is_scored_from_its_genres():
     assert error_on(informed, test) < 0.93 * error_on(plain, test)
     listed = ItemList([-1, -2], genres=pa.array([["high", "film"], ["low", "film"]]))
     assert np.diff(informed(0, listed).scores()) < -0.3
+
+
+def test_the_grid_of_a_large_catalogue_equals_the_pairs():
+    log = described(lkmnd.generate_log(10_000, n_users=100, n_items=1500))
+    train = Matrix.from_log(log, np.flatnonzero(log.item_codes % 3 > 0))
+    model = fitted(FM, train, item_attributes="genres", epochs=5)
+    queries = lkmnd.Queries.of_users(log.users.ids, 0)
+    assert len(log.items) > 2 * _ITEM_BLOCK
+    np.testing.assert_allclose(
+        model.score_grid(queries, log.items)(0, 5),
+        ArrayScorer.score_grid(model, queries, log.items)(0, 5),
+        atol=1e-5,
+    )
 
 
 def test_a_data_set_describes_users_and_items_that_have_no_ratings():

@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
     own: Floats
     """The columns of the bundle's rows."""
     third: Floats
-    """Those of the third field's rows, in one step."""
+    """Those of the third field's rows in one step, and afterwards of the prior's offsets."""
 
     @classmethod
     def of(cls, width: int, n_slots: int) -> "Scratch":

@@ -32,6 +32,8 @@ from lkmnd.models.training.scale import Scale
 
 _ITEM_BLOCK = 500
 """The draws of so many items are rearranged at a time, which stay in the cache meanwhile."""
+_NO_ITEMS = Entities(pa.array([], pa.string()))
+"""Stands for a list's items, whose ids and attributes matter only if some are unknown."""
 
 
 class BayesianFMScorer(EpochScorer, HistoryScorer):
@@ -186,7 +188,9 @@ class BayesianFMScorer(EpochScorer, HistoryScorer):
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         history, number = self._query_profile(query, user)
-        described = listed_entities(listed, self.config.item_attributes)
+        described = _NO_ITEMS
+        if self.config.item_attributes and np.any(items == UNKNOWN):
+            described = listed_entities(listed, self.config.item_attributes)
         pairs = Pairs(
             users=Entities(pa.array([query.user_id])),
             items=described,

@@ -8,13 +8,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from lkmnd.kernels import Codes, Floats, inline
 from lkmnd.kernels.simd import LANES, _address, _holds_floats, _vector, load, peek, prefetch, store
 
 QUAD = 4
-_OFFSETS = types.UniTuple(types.intp, QUAD)
+_OFFSETS = UniTuple(types.intp, QUAD)
 
 
 @inline
@@ -139,4 +140,4 @@ def _transpose_quads(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             ]
         return context.make_tuple(builder, signature.return_type, vectors)
 
-    return types.UniTuple(_vector, QUAD)(_vector, _vector, _vector, _vector), emit
+    return UniTuple(_vector, QUAD)(_vector, _vector, _vector, _vector), emit
