@@ -88,7 +88,7 @@ class Worker:
         This finds settings that do not suit the data before any long training, and loads the
         kernels, so that no cell's time includes compiling them.
         """
-        numbers = [number for number in sorted(models - self._warm) if self._is_ours(number)]
+        numbers = [number for number in sorted(models - self._warm) if self.is_ours(number)]
         self._warm |= models
         if not numbers:
             return
@@ -128,7 +128,8 @@ class Worker:
             self._evaluators[key] = task.evaluator(self.index, fold, self.visits[key], protocol)
         return self._evaluators[key]
 
-    def _is_ours(self, model: int) -> bool:
+    def is_ours(self, model: int) -> bool:
+        """Whether a model runs on lkmnd's kernels alone."""
         prototype = self.models[model].model.prototype
         return isinstance(prototype, ArrayScorer) and prototype.is_direct()
 

@@ -27,6 +27,8 @@ from lkmnd.study.spec import Study
 from lkmnd.study.worker import Worker
 from tests.helpers import CONFIGS, COSTS, Broken, Constant, assert_same_results, study
 
+OUR_MODEL = 9
+
 
 @dataclass(frozen=True)
 class ToyJob:
@@ -58,6 +60,9 @@ class ToyWorker:
     def can_send(self, model):
         return False
 
+    def is_ours(self, model):
+        return model == OUR_MODEL
+
     def label(self, model):
         return f"toy-{model}"
 
@@ -86,22 +91,27 @@ def test_a_failed_model_is_not_run_again_and_stops_no_other():
 
 
 @pytest.mark.parametrize(
-    ("cpu_seconds", "loads", "gets_processes"),
+    ("model", "n_jobs", "cpu_seconds", "loads", "gets_processes"),
     [
-        (10, [100, 0], True),
-        (19, [95, 95], False),
-        (10, [100, 100], False),  # other programs had the second core
-        (19, [95, 95, 0, 0], False),  # the idle cores are not the study's
+        (0, 5, 10, [100, 0], True),
+        (0, 2, 10, [100, 0], False),
+        (0, 99, 19, [95, 95], False),
+        (0, 99, 10, [100, 100], False),  # other programs had the second core
+        (0, 99, 19, [95, 95, 0, 0], False),  # the idle cores are not the study's
+        (OUR_MODEL, 5, 10, [100, 0], False),
+        (OUR_MODEL, 99, 10, [100, 0], True),
     ],
 )
-def test_only_idle_cores_are_given_to_processes(monkeypatch, cpu_seconds, loads, gets_processes):
+def test_processes_start_only_if_idle_cores_would_save_time(
+    monkeypatch, model, n_jobs, cpu_seconds, loads, gets_processes
+):
     monkeypatch.setattr("psutil.cpu_percent", lambda percpu: loads)
     monkeypatch.setattr(ToyWorker, "can_send", lambda *_: True)
     context = RunContext(ToyWorker(), CellStore(None), cores=2, limit=None, ray=None)
-    jobs = [ToyJob(0, (key,)) for key in "abcde"]
+    jobs = [ToyJob(model, ("a",))] * n_jobs
     costs = dict.fromkeys(COSTS, 0.0) | {"train_time": 10, "train_cpu": cpu_seconds}
     judge_first_job(context, jobs[0], {"a": CellResult(None, costs, None)}, jobs)
-    assert context.side_by_side == {0: gets_processes}
+    assert context.side_by_side == {model: gets_processes}
 
 
 def test_progress_names_the_running_model(monkeypatch, capsys):

@@ -48,6 +48,9 @@ class WorkerLike(Protocol):
     def can_send(self, model: int) -> bool:
         """Whether a model can be pickled."""
 
+    def is_ours(self, model: int) -> bool:
+        """Whether a model runs on lkmnd's kernels alone."""
+
     def label(self, model: int) -> str:
         """A model's name for the user."""
 
