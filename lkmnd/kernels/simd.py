@@ -70,9 +70,17 @@ def _holds_floats(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
+def _mask(lanes: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
+
+
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, vector, _mask(lanes))
+
+
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = _address(context, builder, signature, args)
+    return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
 
 def _splat(builder: Any, scalar: Any) -> Any:
@@ -82,12 +90,7 @@ def _splat(builder: Any, scalar: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """``array.flat[offset : offset + 16]``."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
-
-    return (_vector(array, types.intp), emit) if _holds_floats(array) else None
+    return (_vector(array, types.intp), _load) if _holds_floats(array) else None
 
 
 @intrinsic
@@ -109,8 +112,8 @@ def load_two(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args, 2)
         two = builder.load(builder.bitcast(address, _TWO.as_pointer()), align=4)
-        lanes = ir.Constant(ir.VectorType(_INDEX, LANES), [0, 1] + [2] * (LANES - 2))
-        return builder.shuffle_vector(two, _TWO(None), lanes)
+        lanes = [0, 1] + [2] * (LANES - 2)
+        return builder.shuffle_vector(two, _TWO(None), _mask(lanes))
 
     return (_vector(array, types.intp), emit) if _holds_floats(array) else None
 
@@ -200,6 +203,55 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def totals(_: Any, array: Any) -> Any:
+    """The sum of each of the array's first 16 vectors, for much less than 16 calls of ``total``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def summed(first: int, count: int) -> Any:
+            """``count`` vectors folded into one, where each has ``16 / count`` partial sums."""
+            if count == 1:
+                offset = context.get_constant(types.intp, first * LANES)
+                return _load(context, builder, signature, [args[0], offset])
+            left = summed(first, count // 2)
+            right = summed(first + count // 2, count // 2)
+            run = LANES // count
+            low = [lane for lane in range(2 * LANES) if lane // run % 2 == 0]
+            high = [lane + run for lane in low]
+            return builder.fadd(
+                builder.shuffle_vector(left, right, _mask(low)),
+                builder.shuffle_vector(left, right, _mask(high)),
+            )
+
+        return summed(0, LANES)
+
+    return (_vector(array), emit) if _holds_floats(array) else None
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, n_vectors: Any) -> Any:
+    """A constant number of vectors on the kernel's stack, as an array of zeros. Never return it."""
+    if not isinstance(n_vectors, types.IntegerLiteral):
+        return None
+    size = n_vectors.literal_value * LANES
+
+    def emit(context: Any, builder: Any, signature: Any, _args: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.FloatType(), size), zfill=True)
+        room.align = _BYTES
+        array = context.make_array(signature.return_type)(context, builder)
+        context.populate_array(
+            array,
+            data=builder.bitcast(room, array.data.type),
+            shape=[context.get_constant(types.intp, size)],
+            strides=[context.get_constant(types.intp, 4)],
+            itemsize=4,
+            meminfo=None,
+        )
+        return array._getvalue()
+
+    return types.float32[::1](n_vectors), emit
+
+
+@intrinsic
 def root(_: Any, vector: Any) -> Any:
     """The square root of each lane."""
 
@@ -217,6 +269,16 @@ def larger(_: Any, left: Any, right: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return _vector(_vector, _vector), emit
+
+
+@intrinsic
+def smaller(_: Any, left: Any, right: Any) -> Any:
+    """The smaller of two vectors in each lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
 
     return _vector(_vector, _vector), emit
 

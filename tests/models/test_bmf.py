@@ -8,6 +8,7 @@ import lkmnd
 from lkmnd.data.matrix import Matrix
 from lkmnd.data.window import Window
 from lkmnd.models.training.grid import Grid
+from lkmnd.models.training.rows import random_rows
 from tests.helpers import fitted, held_out, matrix_of, rmse
 from tests.models.suite import RatingSuite
 
@@ -62,6 +63,13 @@ def test_the_grid_visits_each_row_once_and_no_diagonal_shares_an_id(rng):
         for side in (0, 1):
             ids = np.concatenate([np.unique(b[:, side]) for b in blocks[first : first + grid.size]])
             assert len(ids) == len(set(ids))
+
+
+def test_every_row_of_a_large_table_starts_with_noise(rng):
+    rows = random_rows(20_000, slice(2, 12), 0.1, rng)
+    assert rows[:-1, 2:12].any(axis=1).all()
+    assert rows[:-1, 2:12].std() == pytest.approx(0.1, rel=0.02)
+    assert not rows[-1].any() and not rows[:, :2].any() and not rows[:, 12:].any()
 
 
 def test_planted_ratings_are_recovered():

@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 import lkmnd
 from lkmnd.models.bpr import kernels
+from lkmnd.models.bpr.negatives import draw_negatives, remember
 from lkmnd.models.training.positives import positive_rows
 from lkmnd.models.training.repeats import Weighting
 from tests.helpers import fitted, matrix_of
@@ -58,12 +59,18 @@ def test_bpr_steps_equal_their_numpy_twin(frame, rng, size):
     records = trainer.grid.records
     users = trainer.users
     items = trainer.items
-    negatives = kernels.draw_negatives(records, trainer.filters[0], trainer.groups[0], 1)
+    negatives = draw_negatives(records, trainer.filters[0], trainer.groups[0], 1)
+    negatives[::7] = -1
     p = users[:, 1:].astype(float)
     q = items[:, 1:].astype(float)
     b = items[:, 0].astype(float)
-    for (u, i), j in zip(records[negatives >= 0], negatives[negatives >= 0], strict=True):
-        g = 0.1 / (1 + np.exp(b[i] - b[j] + p[u] @ (q[i] - q[j])))
+    for n, ((u, i), j) in enumerate(zip(records, negatives, strict=True)):
+        if n % kernels.BATCH == 0:
+            scores = b + p[records[n : n + kernels.BATCH, 0]] @ q.T
+        if j < 0:
+            continue
+        own = scores[n % kernels.BATCH]
+        g = 0.1 / (1 + np.exp(own[i] - own[j]))
         gap = q[i] - q[j]
         q[i] = 0.99 * q[i] + g * p[u]
         q[j] = 0.99 * q[j] - g * p[u]
@@ -86,6 +93,30 @@ def test_a_negative_is_never_a_positive(monkeypatch):
     fitted(lkmnd.BPRScorer, matrix, epochs=2, positives="all")
     assert len(drawn) > 2 and sum(map(len, drawn)) > 300_000
     assert not np.isin(np.concatenate(drawn), matrix.user_codes * 1000 + matrix.item_codes).any()
+
+
+def test_negatives_are_uniform_among_the_items_that_a_user_lacks():
+    has = np.column_stack([np.zeros(20), np.arange(20)]).astype(np.int32)
+    known = remember(np.tile(has, (50, 1)))  # so large a filter knows no other pair
+    records = np.tile(has, (2501, 1))
+    negatives = draw_negatives(records, known, np.arange(40, dtype=np.int32), 1)
+    shares = np.bincount(negatives + 1) / len(records)
+    expected = [0.5**4] + [0] * 20 + [(1 - 0.5**4) / 20] * 20
+    np.testing.assert_allclose(shares, expected, rtol=0.08)
+
+
+def test_bpr_learns_when_one_user_fills_whole_batches():
+    """The steps of a batch do not see each other, which must not make them overshoot."""
+    rng = np.random.default_rng(0)
+    others = np.repeat(np.arange(1, 101), 20)
+    users = np.append(np.zeros(20_000, int), others)
+    own_items = rng.integers(50, size=20_000)
+    items = np.append(own_items, 50 + rng.integers(50, size=len(others)))
+    matrix = matrix_of(pd.DataFrame({"user": users, "item": items, "time": 10**9}))
+    model = fitted(lkmnd.BPRScorer, matrix, learning_rate=0.3)
+    scores = model(0, ItemList(np.arange(100))).scores()
+    assert scores[:50].min() > scores[50:].max()
+    assert np.abs(model.user_rows).max() < 5
 
 
 def test_bpr_ends_when_every_user_has_every_item():

@@ -11,7 +11,7 @@ import numpy as np
 
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, inline, kernel
-from lkmnd.kernels.simd import LANES, load, peek, splat, store
+from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store
 from lkmnd.models.scoring.factors import dot
 from lkmnd.models.scoring.least_squares import longest_list, new_problem, solve
 from lkmnd.models.training.steps import AHEAD, first_step, further_step, prefetch_row, stepped
@@ -43,6 +43,13 @@ class Side(NamedTuple):
     """Those of each lane."""
     shares: Floats
     """For each row, one over its number of ratings."""
+
+
+@inline
+def prefetch_member(side: Side, member: int, width: int) -> None:
+    """Ask for all that a step reads of a user or an item."""
+    prefetch_row(side.rows, member, width)
+    prefetch(side.shares, member)
 
 
 @inline
@@ -79,8 +86,8 @@ def _descend(
     for n in range(len(records)):
         # Ask for the rows of a later record, and find those of this one.
         later = _RECORD * min(n + AHEAD, last)
-        prefetch_row(users.rows, peek(records, later), width)
-        prefetch_row(items.rows, peek(records, later + 1), width)
+        prefetch_member(users, peek(records, later), width)
+        prefetch_member(items, peek(records, later + 1), width)
         user = peek(records, _RECORD * n)
         item = peek(records, _RECORD * n + 1)
         user_at = user * width

@@ -5,7 +5,7 @@ import numpy as np
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, load, store
-from lkmnd.models.bpr.kernels import BIAS, FACTORS, chance_of_error
+from lkmnd.models.bpr.kernels import BIAS, FACTORS, chances_of_error
 from lkmnd.models.scoring.factors import dot
 from lkmnd.models.scoring.least_squares import Problem, longest_list, new_problem, solve
 
@@ -36,7 +36,7 @@ def fit_users(
     """
     width = items.shape[1]
     most_pairs = max(longest_list(liked.starts), _MOST_NEGATIVES)
-    problem = new_problem(most_pairs, FACTORS + n_factors)
+    problem = new_problem(most_pairs + LANES, FACTORS + n_factors)
     shares = np.empty(most_pairs, np.float32)
     negatives = np.empty(_MOST_NEGATIVES, np.int32)
     for user in range(len(users)):
@@ -94,11 +94,13 @@ def _newton(problem: Problem, shares: Floats, penalty: float, row: Floats) -> No
     problem.penalties[:] = penalty + _DAMPING
     problem.penalties[BIAS] = np.inf
     for _ in range(_STEPS):
-        # The slope and the curvature of each pair's term. The second loop is vectorised.
+        # The slope and the curvature of each pair's term.
         for pair in range(len(shares)):
             pulls[pair] = dot(row, 0, problem.design, pair * width, width)
+        for pair in range(0, len(shares), LANES):  # the problem has room for a whole last vector
+            store(pulls, pair, chances_of_error(load(pulls, pair)))
         for pair in range(len(shares)):
-            error = chance_of_error(pulls[pair])
+            error = pulls[pair]
             pulls[pair] = shares[pair] * error
             weights[pair] = shares[pair] * error * (np.float32(1) - error)
 

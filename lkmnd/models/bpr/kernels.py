@@ -4,70 +4,50 @@ The arithmetic of ``bpr``.
 A user's row is ``[1, factors, padding]`` and an item's is ``[bias, factors, padding]``.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy.typing import NDArray
 
 from lkmnd.kernels import Codes, Floats, inline, kernel
-from lkmnd.kernels.random import random_below, random_bits
-from lkmnd.kernels.simd import LANES, load, peek, splat, store, total, with_lane
+from lkmnd.kernels.simd import (
+    LANES,
+    Vector,
+    larger,
+    load,
+    peek,
+    scratch,
+    smaller,
+    splat,
+    store,
+    totals,
+    with_lane,
+)
 from lkmnd.models.training.steps import AHEAD, prefetch_row
 
 # The lanes of a row.
 BIAS = 0
 FACTORS = 1
 
-_TRIES = 4
-"""How many items are drawn for a record before it goes without a negative."""
-
-type Words = NDArray[np.uint64]
+BATCH = LANES
+"""This many records are judged at once, each in a lane of its own, before any takes its step."""
 
 
-@inline
-def _mark(user: int, item: int, n_words: int) -> tuple[np.uint64, np.uint64]:
-    """A pair's word in a filter, and its three bits there."""
-    one = np.uint64(1)
-    low = np.uint64(63)
-    bits = random_bits(item, user)
-    word = ((bits >> np.uint64(32)) * np.uint64(n_words)) >> np.uint64(32)
-    first = one << (bits & low)
-    second = one << ((bits >> np.uint64(6)) & low)
-    third = one << ((bits >> np.uint64(12)) & low)
-    return word, first | second | third
+class Triple(NamedTuple):
+    """Where the rows of a user, a positive item and a negative one start."""
 
-
-@kernel
-def remember(records: Codes) -> Words:
-    """A Bloom filter of (user, item) records. It knows them all, and under 1% of other pairs."""
-    words = np.zeros(len(records) // 4 + 1, np.uint64)
-    for n in range(len(records)):
-        word, bits = _mark(records[n, 0], records[n, 1], len(words))
-        words[word] |= bits
-    return words
-
-
-@kernel
-def draw_negatives(records: Codes, known: Words, items: Codes, seed: int) -> Codes:
-    """For each record, one of ``items`` that the filter lacks for its user; -1 if none is found."""
-    negatives = np.full(len(records), -1, np.int32)
-    for n in range(len(records)):
-        for attempt in range(_TRIES):
-            item = peek(items, random_below(seed, n * _TRIES + attempt, len(items)))
-            word, bits = _mark(peek(records, 2 * n), item, len(known))
-            if known[word] & bits != bits:
-                negatives[n] = item
-                break
-    return negatives
+    user_at: int
+    good_at: int
+    bad_at: int
 
 
 @inline
-def chance_of_error(margin: np.float32) -> np.float32:
-    """``1 / (1 + exp(margin))`` to within 0.0001, from Lambert's fraction for tanh."""
-    f = np.float32
-    x = min(max(f(0.5) * margin, f(-4.97)), f(4.97))
+def chances_of_error(margins: Vector) -> Vector:
+    """``1 / (1 + exp(margin))`` in each lane, to within 0.0001, by Lambert's fraction for tanh."""
+    x = smaller(larger(splat(0.5) * margins, splat(-4.97)), splat(4.97))
     y = x * x
-    above = x * (f(135135) + y * f(17325) + y * y * (f(378) + y))
-    below = f(135135) + y * f(62370) + y * y * (f(3150) + y * f(28))
-    return f(0.5) - f(0.5) * above / below
+    above = x * (splat(135135) + y * splat(17325) + y * y * (splat(378) + y))
+    below = splat(135135) + y * splat(62370) + y * y * (splat(3150) + y * splat(28))
+    return splat(0.5) - splat(0.5) * above / below
 
 
 @kernel
@@ -82,8 +62,9 @@ def ascend(
     """
     One step for each (user, positive item) record that has a negative, in order.
 
-    With ``g = 1 / (1 + exp(p . (q_i - q_j)))``, ``p = keep * p + rate * g * (q_i - q_j)``, and the
-    items move by ``± rate * g * p``. Mutates ``users`` and ``items``; returns the sum of ``g``.
+    With ``g = 1 / (1 + exp(p . (q_i - q_j)))`` as it is at the start of the record's batch,
+    ``p = keep * p + rate * g * (q_i - q_j)``, and the items move by ``± rate * g * p``. Mutates
+    ``users`` and ``items``; returns the sum of ``g``.
     """
     width = users.shape[1]
     if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
@@ -101,37 +82,68 @@ def _ascend(
     keep: np.float32,
     width: int,
 ) -> float:
+    products = scratch(BATCH)
+    errors = scratch(1)
     last = len(records) - 1
+    error_sum = 0.0
+    for first in range(0, len(records), BATCH):
+        count = min(BATCH, len(records) - first)
+
+        # Ask for the rows of later records, and multiply those of these.
+        for n in range(first, first + count):
+            later = min(n + AHEAD, last)
+            prefetch_row(users, peek(records, 2 * later), width)
+            prefetch_row(items, peek(records, 2 * later + 1), width)
+            prefetch_row(items, peek(negatives, later), width)
+            triple = _locate(records, negatives, n, width)
+            store(products, (n - first) * LANES, _margin_terms(users, items, triple, width))
+
+        # How likely the model is to rank each pair wrongly.
+        store(errors, 0, chances_of_error(totals(products)))
+
+        # Move the rows, one record after another, since records may share them.
+        for n in range(first, first + count):
+            if peek(negatives, n) >= 0:
+                error = peek(errors, n - first)
+                error_sum += error
+                _move(
+                    users, items, _locate(records, negatives, n, width), rate * error, keep, width
+                )
+    return error_sum
+
+
+@inline
+def _locate(records: Codes, negatives: Codes, n: int, width: int) -> Triple:
+    """The rows of record ``n``. The first item stands in for a missing negative."""
+    return Triple(
+        user_at=peek(records, 2 * n) * width,
+        good_at=peek(records, 2 * n + 1) * width,
+        bad_at=max(peek(negatives, n), 0) * width,
+    )
+
+
+@inline
+def _margin_terms(users: Floats, items: Floats, triple: Triple, width: int) -> Vector:
+    """A vector whose lanes add up to ``p . (q_i - q_j)``."""
+    terms = splat(0)
+    for lane in range(0, width, LANES):
+        gap = load(items, triple.good_at + lane) - load(items, triple.bad_at + lane)
+        terms += load(users, triple.user_at + lane) * gap
+    return terms
+
+
+@inline
+def _move(
+    users: Floats, items: Floats, triple: Triple, gain: np.float32, keep: np.float32, width: int
+) -> None:
+    """Step all three rows. The user's constant lane stays 1."""
+    gains = splat(gain)
     kept = splat(keep)
-    errors = 0.0
-    for n in range(len(records)):
-        # Ask for the rows of a later record, and find those of this one.
-        later = min(n + AHEAD, last)
-        prefetch_row(users, peek(records, 2 * later), width)
-        prefetch_row(items, peek(records, 2 * later + 1), width)
-        prefetch_row(items, peek(negatives, later), width)
-        if peek(negatives, n) < 0:
-            continue
-        user_at = peek(records, 2 * n) * width
-        good_at = peek(records, 2 * n + 1) * width
-        bad_at = peek(negatives, n) * width
-
-        # How likely the model is to rank the pair wrongly.
-        margins = splat(0)
-        for lane in range(0, width, LANES):
-            gap = load(items, good_at + lane) - load(items, bad_at + lane)
-            margins += load(users, user_at + lane) * gap
-        error = chance_of_error(total(margins))
-        errors += float(error)
-
-        # Move all three rows. The user's constant lane stays 1.
-        gain = splat(rate * error)
-        for lane in range(0, width, LANES):
-            p = load(users, user_at + lane)
-            good = load(items, good_at + lane)
-            bad = load(items, bad_at + lane)
-            moved = kept * p + gain * (good - bad)
-            store(users, user_at + lane, moved if lane else with_lane(moved, BIAS, 1))
-            store(items, good_at + lane, kept * good + gain * p)
-            store(items, bad_at + lane, kept * bad - gain * p)
-    return errors
+    for lane in range(0, width, LANES):
+        p = load(users, triple.user_at + lane)
+        good = load(items, triple.good_at + lane)
+        bad = load(items, triple.bad_at + lane)
+        moved = kept * p + gains * (good - bad)
+        store(users, triple.user_at + lane, moved if lane else with_lane(moved, BIAS, 1))
+        store(items, triple.good_at + lane, kept * good + gains * p)
+        store(items, triple.bad_at + lane, kept * bad - gains * p)

@@ -10,7 +10,8 @@ from lkmnd.kernels import Floats
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.random import draw_seed
 from lkmnd.kernels.threads import run_parts
-from lkmnd.models.bpr.kernels import BIAS, FACTORS, ascend, draw_negatives, remember
+from lkmnd.models.bpr.kernels import BIAS, FACTORS, ascend
+from lkmnd.models.bpr.negatives import draw_negatives, remember
 from lkmnd.models.training.epochs import EpochTrainer
 from lkmnd.models.training.grid import Grid
 from lkmnd.models.training.positives import positive_rows
@@ -85,7 +86,8 @@ class BPRTrainer(EpochTrainer):
         if not len(self.liked):
             return
         has_positives = self.liked.user_counts > 0
-        average_user = self.users[:-1][has_positives].mean(axis=0, dtype=float)
+        weights = has_positives / has_positives.sum()
+        average_user = np.einsum("u,uk->k", weights, self.users[:-1])
         self.users[np.append(~has_positives, True)] = average_user
         is_least_popular = self.liked.item_counts == self.liked.item_counts.min()
         self.items[-1] = self.items[:-1][is_least_popular].mean(axis=0, dtype=float)

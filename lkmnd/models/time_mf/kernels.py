@@ -24,7 +24,7 @@ from lkmnd.kernels.simd import (
     total,
     with_lane,
 )
-from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS, Side, clipped
+from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS, Side, clipped, prefetch_member
 from lkmnd.models.training.steps import (
     AHEAD,
     Step,
@@ -162,9 +162,9 @@ def _steps(terms: Terms, rate: np.float32) -> Steps:
 def _prefetch_rows(records: Codes, n: int, terms: Terms, width: int) -> None:
     """Ask for the rows of record ``n``."""
     user = peek(records, _RECORD * n)
-    prefetch_row(terms.users.rows, user, width)
+    prefetch_member(terms.users, user, width)
     prefetch_row(terms.drifts.rows, user, width)
-    prefetch_row(terms.items.rows, peek(records, _RECORD * n + 1), width)
+    prefetch_member(terms.items, peek(records, _RECORD * n + 1), width)
     prefetch(terms.days.rows, peek(records, _RECORD * n + 3) * DAY_WIDTH)
     prefetch(terms.bins.rows, peek(records, _RECORD * n + 4) * BIN_WIDTH)
 

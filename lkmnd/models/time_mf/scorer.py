@@ -131,7 +131,7 @@ class TimeAwareMFScorer(BiasedSGDScorer):
         owners = np.repeat(np.arange(len(histories), dtype=np.int32), np.diff(histories.starts))
         offsets = (days - earliest).astype(np.int32)
         starts, periods, day_rows = number_pairs(owners, len(histories), offsets)
-        periods = periods + np.int32(earliest)
+        periods = frozen(periods + earliest, np.int32)
         counts = count_keys(day_rows, len(periods))
         rows = self._unknown_users(len(histories))
         users = UserTerms(

@@ -23,16 +23,14 @@ class Timeline(NamedTuple):
             rows=frozen(self.rows, np.float32),
         )
 
-    def centre(self, counts: NDArray[np.number]) -> Floats:
+    def centre(self, counts: Longs) -> Floats:
         """
         Take from each entity's rows their mean over its ratings, and return those means.
 
         Added to the static terms, they leave seen times as they were and make an unseen one
         typical. ``counts`` has the number of ratings behind each row.
         """
-        means = weighted_means(self.starts, self.rows, counts[:, None])
-        self.rows[:] -= np.repeat(means, np.diff(self.starts), axis=0)
-        return means
+        return _centre(frozen(self.starts, np.int64), self.rows, frozen(counts, np.int64))
 
 
 class Clock(NamedTuple):
@@ -45,13 +43,36 @@ class Clock(NamedTuple):
     fade_days: float
 
 
-def weighted_means(starts: Longs, values: NDArray[np.number], counts: NDArray[np.number]) -> Floats:
-    """The mean of each entity's values, weighted by ``counts``; 0 if it has none."""
-    means = np.zeros((len(starts) - 1, *values.shape[1:]), np.float32)
-    present = np.flatnonzero(np.diff(starts))
-    firsts = starts[present]
-    means[present] = np.add.reduceat(values * counts, firsts) / np.add.reduceat(counts, firsts)
+@kernel
+def _centre(starts: Longs, rows: Floats, counts: Longs) -> Floats:
+    means = np.zeros((len(starts) - 1, rows.shape[1]), np.float32)
+    for column in range(rows.shape[1]):
+        values = rows[:, column]
+        for entity in range(len(means)):
+            mean = _weighted_mean(values, counts, starts[entity], starts[entity + 1])
+            means[entity, column] = mean
+            for row in range(starts[entity], starts[entity + 1]):
+                values[np.uintp(row)] -= mean
     return means
+
+
+@kernel
+def weighted_means(starts: Longs, values: Codes, counts: Longs) -> Floats:
+    """The mean of each entity's values, weighted by ``counts``; 0 if it has none."""
+    means = np.empty(len(starts) - 1, np.float32)
+    for entity in range(len(means)):
+        means[entity] = _weighted_mean(values, counts, starts[entity], starts[entity + 1])
+    return means
+
+
+@inline
+def _weighted_mean(values: Floats | Codes, counts: Longs, first: int, end: int) -> np.float32:
+    weighted_sum = 0.0
+    count = 0
+    for row in range(np.uintp(first), np.uintp(end)):
+        weighted_sum += values[row] * counts[row]
+        count += counts[row]
+    return np.float32(weighted_sum / max(count, 1))
 
 
 def day_deviations(starts: Longs, days: Codes, mean_days: Floats, beta: float) -> Floats:

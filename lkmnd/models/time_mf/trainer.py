@@ -8,9 +8,10 @@ import numpy as np
 from lkmnd.data.log import DAY
 from lkmnd.data.matrix import Matrix
 from lkmnd.errors import InputError
-from lkmnd.kernels import Codes, Floats, Longs
+from lkmnd.kernels import Codes, Floats
 from lkmnd.kernels.grouping import count_keys, number_pairs
 from lkmnd.kernels.simd import aligned_zeros
+from lkmnd.kernels.threads import run_parts
 from lkmnd.models.bmf.kernels import FACTORS, ITEM_BIAS
 from lkmnd.models.bmf.trainer import BiasedSGDTrainer
 from lkmnd.models.time_mf import kernels
@@ -74,32 +75,38 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         days -= scorer.first_day
 
         # The scorer's timelines are views of the columns that are learned.
-        starts, periods, day_codes = number_pairs(matrix.user_codes, len(matrix.users), days)
-        self.days = self._day_rows(starts, periods, count_keys(day_codes, len(periods)))
-        scorer.user_days = Timeline(starts, periods, rows=self.days[:, :DAY_SHARE])
+        set_ups = [self._set_up_days, self._set_up_bins]
+        return run_parts(lambda part: set_ups[part](matrix, days), len(set_ups))
+
+    def _set_up_days(self, matrix: Matrix, days: Codes) -> Codes:
+        """Make a row for each day of each user, and return each rating's."""
+        scorer = self.scorer
+        starts, periods, day_rows = number_pairs(matrix.user_codes, len(matrix.users), days)
+        counts = count_keys(day_rows, len(periods))
+        scorer.mean_days = weighted_means(starts, periods, counts)
+        deviations = day_deviations(starts, periods, scorer.mean_days, self.config.beta)
+        scorer.drift_unit = sqrt(np.sum(deviations**2 * counts) / len(matrix)) or 1.0
+
+        self.days = aligned_zeros(len(periods), kernels.DAY_WIDTH)
+        self.days[:, DAY_SHARE] = np.reciprocal(counts, dtype=np.float32)
+        self.days[:, DEVIATION] = deviations / scorer.drift_unit
+        self.day_counts = counts
         self.day_weights = None
         if self.config.half_life_days is not None:
             ages = scorer.last_day - scorer.first_day - periods
             self.day_weights = day_weights(ages, self.config.half_life_days)
+        scorer.user_days = Timeline(starts, periods, rows=self.days[:, :DAY_SHARE])
+        return day_rows
 
-        bins = days // bin_days
-        starts, periods, bin_codes = number_pairs(matrix.item_codes, len(matrix.items), bins)
+    def _set_up_bins(self, matrix: Matrix, days: Codes) -> Codes:
+        """Make a row for each bin of each item, and return each rating's."""
+        bins = days // self.config.bin_days
+        starts, periods, bin_rows = number_pairs(matrix.item_codes, len(matrix.items), bins)
+        self.bin_counts = count_keys(bin_rows, len(periods))
         self.bins = np.zeros((len(periods), kernels.BIN_WIDTH), np.float32)
-        self.bins[:, BIN_SHARE] = 1 / count_keys(bin_codes, len(periods))
-        scorer.item_bins = Timeline(starts, periods, rows=self.bins[:, BIN_BIAS:])
-        return [day_codes, bin_codes]
-
-    def _day_rows(self, starts: Longs, days: Codes, counts: Longs) -> Floats:
-        """A row for each day of each user, which has ``counts`` ratings."""
-        scorer = self.scorer
-        scorer.mean_days = weighted_means(starts, days, counts)
-        deviations = day_deviations(starts, days, scorer.mean_days, self.config.beta)
-        scorer.drift_unit = sqrt(np.sum(deviations**2 * counts) / counts.sum()) or 1.0
-
-        rows = aligned_zeros(len(days), kernels.DAY_WIDTH)
-        rows[:, DAY_SHARE] = 1 / counts
-        rows[:, DEVIATION] = deviations / scorer.drift_unit
-        return rows
+        self.bins[:, BIN_SHARE] = np.reciprocal(self.bin_counts, dtype=np.float32)
+        self.scorer.item_bins = Timeline(starts, periods, rows=self.bins[:, BIN_BIAS:])
+        return bin_rows
 
     def _descend(self, records: Codes, rate: np.float32) -> float:
         return kernels.descend(records, self.terms, day_weights=self.day_weights, rate=rate)
@@ -110,12 +117,10 @@ class TimeAwareMFTrainer(BiasedSGDTrainer):
         return super()._parameters() + temporal
 
     def finalize(self) -> None:
-        scorer = self.scorer
-        day_counts = 1 / self.days[:, DAY_SHARE]
-        bin_counts = 1 / self.bins[:, BIN_SHARE]
-        scorer.user_rows[:-1, :FACTORS] += scorer.user_days.centre(day_counts)
-        scorer.item_rows[:-1, ITEM_BIAS:FACTORS] += scorer.item_bins.centre(bin_counts)
-        super().finalize()
         # Copies drop the columns that only training needs.
+        scorer = self.scorer
         scorer.user_days = scorer.user_days._replace(rows=scorer.user_days.rows.copy())
         scorer.item_bins = scorer.item_bins._replace(rows=scorer.item_bins.rows.copy())
+        scorer.user_rows[:-1, :FACTORS] += scorer.user_days.centre(self.day_counts)
+        scorer.item_rows[:-1, ITEM_BIAS:FACTORS] += scorer.item_bins.centre(self.bin_counts)
+        super().finalize()
