@@ -1,7 +1,7 @@
 """Running a study from Python."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +16,7 @@ from lkmnd.results.partial import keeping_plan
 if TYPE_CHECKING:
     from lkmnd.data.reading import Data
     from lkmnd.study.plan import Plan
+    from lkmnd.study.progress import Progress
     from lkmnd.study.tuning.tuner import Tuner
 
 
@@ -143,35 +144,13 @@ def history_curve(
         folder.check()
 
     # These import LensKit, which takes seconds, so a mistake above is reported first.
-    from lkmnd.minimizing.deletions import survey
-    from lkmnd.study.collect import cell_table, collect
     from lkmnd.study.plan import Plan
     from lkmnd.study.progress import Progress
-    from lkmnd.study.run import run_jobs
-    from lkmnd.study.worker import Worker
 
     reporter = Progress(shown=progress)
     with reporter.announcing_compilation():
         plan = Plan(study)
-        tuner = _tuner(plan)
-        for line in (plan.log.describe(), *plan.descriptions, *plan.notes):
-            reporter.note(line)
-        cells = cell_table(plan, plan.cells)
-        deletions = survey(study.data, plan.study.resolved(), plan.log, cells)
-        with nullcontext() if folder is None else folder.locked():
-            store = CellStore(None if folder is None else folder.path / "cells")
-            crashes = {} if tuner is None else tuner.run(store, reporter)
-            worker = Worker.of(plan)
-            waiting = [job for job in plan.jobs() if job.model not in crashes]
-            with _keeping_plan(folder, plan, deletions):
-                finished, failures = run_jobs(
-                    worker, waiting, store, reporter, cores=study.jobs, ray=study.ray
-                )
-                found = collect(plan, worker, finished, crashes | failures)
-                found.study["deletions"] = deletions
-                result = conclude(found, plan.study)
-                if folder is not None:
-                    write_folder(result, folder)
+        result = _run_and_write(plan, folder, reporter)
     if result.errors:
         raise IncompleteStudyError(result.errors.partition("\n\n")[0], result)
     return result
@@ -228,14 +207,55 @@ def plan_study(
     return cells
 
 
+def survey_deletions(plan: "Plan") -> dict[str, Any]:
+    """What each of a plan's lengths would delete from its data."""
+    from lkmnd.minimizing.deletions import survey
+    from lkmnd.study.collect import cell_table
+
+    cells = cell_table(plan, plan.cells)
+    return survey(plan.study.data, plan.study.resolved(), plan.log, cells)
+
+
+def _run_and_write(plan: "Plan", folder: Folder | None, reporter: "Progress") -> StudyResult:
+    """Run a plan's cells and judge them. A folder gets each cell at once, and then the results."""
+    from lkmnd.study.collect import collect
+    from lkmnd.study.run import run_jobs
+    from lkmnd.study.worker import Worker
+
+    tuner = _tuner(plan)
+    for line in (plan.log.describe(), *plan.descriptions, *plan.notes):
+        reporter.note(line)
+    deletions = survey_deletions(plan)
+
+    with ExitStack() as held:
+        store = CellStore(None)
+        if folder is not None:
+            held.enter_context(folder.locked())
+            store = CellStore(folder.path / "cells")
+        crashes = {} if tuner is None else tuner.run(store, reporter)
+        if folder is not None:
+            held.enter_context(_keeping_plan(folder, plan, deletions))
+
+        worker = Worker.of(plan)
+        waiting = [job for job in plan.jobs() if job.model not in crashes]
+        finished, failures = run_jobs(
+            worker, waiting, store, reporter, cores=plan.study.jobs, ray=plan.study.ray
+        )
+
+        found = collect(plan, worker, finished, crashes | failures)
+        found.study["deletions"] = deletions
+        result = conclude(found, plan.study)
+        if folder is not None:
+            write_folder(result, folder)
+    return result
+
+
 def _keeping_plan(
-    folder: Folder | None, plan: "Plan", deletions: dict[str, Any]
+    folder: Folder, plan: "Plan", deletions: dict[str, Any]
 ) -> AbstractContextManager[None]:
     """Leave in the folder what a report needs, should the study be interrupted."""
     from lkmnd.study.collect import cell_table, describe_study
 
-    if folder is None:
-        return nullcontext()
     cells = cell_table(plan, plan.cells).assign(key=[cell.key for cell in plan.cells])
     return keeping_plan(folder, describe_study(plan, {}) | {"deletions": deletions}, cells)
 
