@@ -100,5 +100,10 @@ def even_cuts(size: int, part_size: float) -> list[int]:
 
 def weighted_cuts(running_cost: NDArray[np.integer], part_cost: float) -> list[int]:
     """Cut rows into ranges of equal cost, given the cost before each row and after the last."""
-    shares = np.linspace(0, running_cost[-1], _part_count(running_cost[-1], part_cost) + 1)
-    return [0, *np.searchsorted(running_cost, shares[1:-1]).tolist(), len(running_cost) - 1]
+    n_rows = len(running_cost) - 1
+    total_cost = running_cost.item(-1)
+    n_parts = _part_count(total_cost, part_cost)
+    if n_parts == 1:  # as for a single query, which should not pay for the search
+        return [0, n_rows]
+    shares = np.linspace(0, total_cost, n_parts + 1)
+    return [0, *np.searchsorted(running_cost, shares[1:-1]).tolist(), n_rows]

@@ -18,7 +18,9 @@ from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.scoring.inputs import UNKNOWN, item_numbers, listed_times, numbers_in
 
 type Digests = NDArray[np.uint64]
+type Bits = NDArray[np.uint32]
 
+_NO_BITS = frozen([], np.uint32)
 _BLOCK_EVENTS = 1 << 18
 """How many events are merged at a time, which bounds the memory that histories take."""
 _BLOCK_QUERIES = 2048
@@ -80,20 +82,29 @@ class Histories:
         )
 
     def digests(self, values: NDArray[Any] | None) -> Digests:
-        """
-        For each history, a number that depends on its items and on a 32-bit value of each row.
-
-        It does not depend on their order. ``None`` stands for the float 1 in every row.
-        """
-        bits = frozen(np.empty(0) if values is None else values.view(np.uint32), np.uint32)
+        """The :func:`digest_of` each history, given a value for each row."""
+        bits = _bits(values)
         digests = np.empty(len(self), np.uint64)
 
         def add_up(first: int, last: int) -> None:
             lists = Lists.of(self.starts[first : last + 1], self.items)
-            _add_up_hashes(lists, bits, digests[first:last])
+            _digest_each(lists, bits, digests[first:last])
 
         run_ranges(add_up, weighted_cuts(self.starts, 500_000))
         return digests
+
+
+def digest_of(items: Codes, values: NDArray[Any] | None) -> int:
+    """
+    A number that depends on some read-only items and on a 32-bit value of each.
+
+    It does not depend on their order. ``None`` stands for the float 1 in every row.
+    """
+    return int(_add_up_hashes(items, _bits(values), 0, len(items)))
+
+
+def _bits(values: NDArray[Any] | None) -> Bits:
+    return _NO_BITS if values is None else frozen(values.view(np.uint32), np.uint32)
 
 
 class HistoryEvents(NamedTuple):
@@ -154,24 +165,41 @@ class HistoryEvents(NamedTuple):
             first = last
 
 
-def listed_history(listed: ItemList, vocabulary: Vocabulary) -> Histories:
-    """The one history that a LensKit query brings. A row whose rating is missing is left out."""
+def listed_rows(listed: ItemList, vocabulary: Vocabulary, *, with_times: bool) -> Histories:
+    """
+    A LensKit query's history as it is listed: in any order, with repeats and unknown items.
+
+    That is enough for a digest. An item whose rating is missing counts as unknown.
+    """
     numbers = item_numbers(vocabulary, listed)
     ratings = _field(listed, "rating", np.float32)
     if ratings is not None:
-        numbers = np.where(np.isfinite(ratings), numbers, UNKNOWN)
-    times = None if listed.field("timestamp") is None else listed_times(listed)
-    order = np.arange(len(listed)) if times is None else np.argsort(times, kind="stable")
+        numbers = frozen(np.where(np.isfinite(ratings), numbers, UNKNOWN), np.int32)
+    has_times = with_times and listed.field("timestamp") is not None
+    return Histories(
+        starts=np.array([0, len(numbers)]),
+        items=numbers,
+        ratings=ratings,
+        times=listed_times(listed) if has_times else None,
+        counts=_field(listed, "count", np.int32),
+        weights=_field(listed, "weight", np.float32),
+    )
+
+
+def listed_history(listed: ItemList, vocabulary: Vocabulary) -> Histories:
+    """The one history that a LensKit query brings. A row whose rating is missing is left out."""
+    rows = listed_rows(listed, vocabulary, with_times=True)
+    order = np.arange(len(listed)) if rows.times is None else np.argsort(rows.times, kind="stable")
     events = HistoryEvents(
         item_codes=frozen(order, np.int32),
-        numbers=frozen(numbers, np.int32),
+        numbers=rows.items,
         n_items=len(vocabulary),
-        ratings=_taken(ratings, order),
-        times=_taken(times, order),
-        counts=_taken(_field(listed, "count", np.int32), order),
-        weights=_taken(_field(listed, "weight", np.float32), order),
+        ratings=_taken(rows.ratings, order),
+        times=_taken(rows.times, order),
+        counts=_taken(rows.counts, order),
+        weights=_taken(rows.weights, order),
     )
-    return events.histories(np.array([0]), np.array([len(listed)]))
+    return events.histories(rows.starts[:1], rows.starts[1:])
 
 
 def _field(listed: ItemList, name: str, dtype: type) -> NDArray[Any] | None:
@@ -238,13 +266,19 @@ def _merge_repeats(
 
 
 @kernel
-def _add_up_hashes(lists: Lists, values: NDArray[np.uint32], out: Digests) -> None:
-    """Set ``out[n]`` to the sum of a hash of each item of list ``n`` with its value, or with 1."""
+def _add_up_hashes(items: Codes, values: Bits, first: int, last: int) -> np.uint64:
+    """The sum over a range of rows of a hash of each item with its value, or with 1."""
     bits_of_one = np.uint32(0x3F800000)
+    digest = np.uint64(0)
+    for row in range(np.uintp(first), np.uintp(last)):
+        value = values[row] if len(values) else bits_of_one
+        both = np.int64(items[row]) << 32 | np.int64(value)
+        digest += random_bits(seed=1, position=int(both))
+    return digest
+
+
+@kernel
+def _digest_each(lists: Lists, values: Bits, out: Digests) -> None:
+    """Set ``out[n]`` to the digest of list ``n``."""
     for n in range(len(out)):
-        digest = np.uint64(0)
-        for row in range(np.uintp(lists.starts[n]), np.uintp(lists.starts[n + 1])):
-            value = values[row] if len(values) else bits_of_one
-            both = np.int64(lists.items[row]) << 32 | np.int64(value)
-            digest += random_bits(seed=1, position=int(both))
-        out[n] = digest
+        out[n] = _add_up_hashes(lists.items, values, lists.starts[n], lists.starts[n + 1])

@@ -66,7 +66,7 @@ def listed_times(items: ItemList, query: RecQuery | None = None) -> Longs:
     if given is None:
         return np.full(len(items), default, np.int64)
     times = _nanoseconds(given)
-    return np.where(times == NO_TIME, default, times)
+    return times if default == NO_TIME else np.where(times == NO_TIME, default, times)
 
 
 def scores_of(asked: ItemList, answer: Any) -> Floats:
@@ -124,5 +124,5 @@ def _nanoseconds(times: Any) -> Longs:
         numbers = times.astype(np.float64)
         missing = ~np.isfinite(numbers)
         seconds = np.where(missing, 0, numbers) // (SECOND // epoch_unit(numbers[~missing]))
-    whole = np.clip(seconds, -LAST_SECOND, LAST_SECOND).astype(np.int64)
+    whole = np.minimum(np.maximum(seconds, -LAST_SECOND), LAST_SECOND).astype(np.int64)
     return np.where(missing, NO_TIME, whole * SECOND)

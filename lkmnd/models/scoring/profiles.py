@@ -17,7 +17,14 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import concatenate_ranges, group_rows
 from lkmnd.kernels.threads import run_ranges, use_threads, weighted_cuts
 from lkmnd.models.scoring.base import ArrayScorer, Block
-from lkmnd.models.scoring.histories import Digests, Histories, HistoryEvents, listed_history
+from lkmnd.models.scoring.histories import (
+    Digests,
+    Histories,
+    HistoryEvents,
+    digest_of,
+    listed_history,
+    listed_rows,
+)
 from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in
 from lkmnd.models.training.repeats import Weighting
 
@@ -134,11 +141,22 @@ class HistoryScorer(ArrayScorer):
     def _query_profile(self, query: RecQuery, user: int) -> tuple[Profiles, int]:
         """Profiles that have the one to score a query from, and its number among them."""
         listed = _history_of(query, user)
-        if listed is not None:
+        if listed is not None and not self._lists_training_rows(listed, user):
             history = listed_history(listed, self.items)
             if self._differs(np.array([user]), history)[0]:
                 return self._fold_in(history), 0
         return self._trained_profiles(), user
+
+    def _lists_training_rows(self, listed: ItemList, user: int) -> bool:
+        """Whether a list has just a user's training rows, as a pipeline's own lookup gives them."""
+        if user == UNKNOWN:
+            return False
+        rows = listed_rows(listed, self.items, with_times=self.uses_time)
+        return all(
+            digest_of(rows.items, values) == self.digests[aspect].item(user)
+            for aspect, values in self._aspects(rows).items()
+            if aspect in self.digests
+        )
 
     def _history_reader(self, queries: Queries) -> "HistoryReader":
         self._require_training()
@@ -165,12 +183,17 @@ class HistoryScorer(ArrayScorer):
         return differs
 
     def _digests(self, histories: Histories) -> dict[str, Digests]:
-        digests = {"items": histories.digests(self.weighting.strengths(histories))}
+        aspects = self._aspects(histories)
+        return {aspect: histories.digests(values) for aspect, values in aspects.items()}
+
+    def _aspects(self, histories: Histories) -> dict[str, NDArray[Any] | None]:
+        """What the model reads of each row beside its item, as a digest takes it."""
+        aspects: dict[str, NDArray[Any] | None] = {"items": self.weighting.strengths(histories)}
         if histories.ratings is not None:
-            digests["ratings"] = histories.digests(histories.ratings)
+            aspects["ratings"] = histories.ratings
         if histories.times is not None and self.uses_time:
-            digests["days"] = histories.digests((histories.times // DAY).astype(np.int32))
-        return digests
+            aspects["days"] = (histories.times // DAY).astype(np.int32)
+        return aspects
 
     def _adopt(self, matrix: Matrix) -> None:
         self.digests = self._digests(Histories.of_matrix(matrix))
