@@ -12,6 +12,6 @@ format:
     grid:
       body-width: 900px
       margin-width: 0px
-    css: blocks.css
+    css: elements.css
     html-math-method: plain
     header-includes: '<link rel="icon" href="data:,">'

@@ -7,7 +7,7 @@ import lkmnd
 from lkmnd.analysis.wording import percent
 from lkmnd.report import words
 from lkmnd.report.answers import Answer, by_accuracy, leading, under_main_policy
-from lkmnd.report.blocks import Block, Figure, Section, Table
+from lkmnd.report.elements import Element, Figure, Section, Table
 from lkmnd.report.figures import accuracy_figure
 from lkmnd.report.tables import MODELS_CAPTION, length_table, model_table
 
@@ -58,12 +58,12 @@ def curves(result: lkmnd.StudyResult, name: str, caption: str) -> Figure:
     return Figure(name, accuracy_figure(answers, names=colour_order(result)), caption)
 
 
-def findings(result: lkmnd.StudyResult) -> list[Block]:
+def findings(result: lkmnd.StudyResult) -> list[Element]:
     """A row for each model and policy."""
     return [Table(model_table(own), MODELS_CAPTION) for own in by_accuracy(result.answers).values()]
 
 
-def leading_costs(result: lkmnd.StudyResult) -> list[Block]:
+def leading_costs(result: lkmnd.StudyResult) -> list[Element]:
     """Every length of the most accurate model."""
     return [
         Table(length_table(answer), f"Every length of history, for {answer.model}.")

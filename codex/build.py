@@ -17,7 +17,7 @@ import click
 from codex import model_pages, overview
 from codex.articles import Article
 from lkmnd import LkmndError
-from lkmnd.report.blocks import Block, Lead, Section
+from lkmnd.report.elements import Element, Lead, Section
 from lkmnd.report.page import fragment, stylesheet
 from lkmnd.report.terms import explaining
 
@@ -39,20 +39,20 @@ def plain(text: str) -> str:
     return re.sub(r"[^\w ]|_", lambda found: f"&#{ord(found[0])};", text)
 
 
-def raw(blocks: list[Block]) -> str:
-    """Markdown that shows some blocks."""
-    return f"```{{=html}}\n{fragment(blocks).replace('`', '&#96;')}\n```\n"
+def raw(elements: list[Element]) -> str:
+    """Markdown that shows some elements."""
+    return f"```{{=html}}\n{fragment(elements).replace('`', '&#96;')}\n```\n"
 
 
 def write_article(file: Path, article: Article, data: str = "") -> None:
     """The question as its title, then the answer, the method and the evidence."""
     explained: set[str] = set()
-    opening: list[Block] = [Lead(article.answer)]
+    opening: list[Element] = [Lead(article.answer)]
     text = f"---\ntitle: {article.question}\n---\n\n{raw(explaining(opening, explained))}"
-    method: list[Block] = [*article.method, *([f"The data is {data}."] if data else [])]
+    method: list[Element] = [*article.method, *([f"The data is {data}."] if data else [])]
     for section in [Section("Method", method), *article.sections]:
-        if section.blocks:
-            text += f"\n## {section.title}\n\n{raw(explaining(section.blocks, explained))}"
+        if section.elements:
+            text += f"\n## {section.title}\n\n{raw(explaining(section.elements, explained))}"
     file.write_text(text, "utf-8")
 
 
@@ -68,7 +68,7 @@ def write_sources(results: Path, speed: Path, target: Path) -> None:
         raise click.ClickException(f"{results} holds no data set's results; see docs/codex.md")
 
     sidebar: list[Any] = [{"text": "Overview", "href": "index.qmd"}]
-    answers: list[Block] = []
+    answers: list[Element] = []
     index = ""
     for number, (folder, about) in enumerate(data_sets.items(), 1):
         answers += [
@@ -98,7 +98,7 @@ def write_sources(results: Path, speed: Path, target: Path) -> None:
 
 
 def write_settings(sidebar: list[Any], target: Path) -> None:
-    (target / "blocks.css").write_text(stylesheet() + CSS)
+    (target / "elements.css").write_text(stylesheet() + CSS)
     website = {"sidebar": {"style": "docked", "contents": sidebar}}
     (target / "sidebar.yml").write_text(json.dumps({"website": website}))
     settings = (HERE / "_quarto.yml").read_text() + "metadata-files: [sidebar.yml]\n"

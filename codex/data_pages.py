@@ -7,7 +7,7 @@ import pandas as pd
 from codex import figures
 from codex.articles import Article
 from lkmnd.api.splits import read_split
-from lkmnd.report.blocks import Figure, Lead, Section
+from lkmnd.report.elements import Figure, Lead, Section
 from lkmnd.report.split_page import split_page
 
 
@@ -45,8 +45,8 @@ def data(folder: Path) -> Article:
 
 def splitting(folder: Path) -> Article:
     parts, tested = split_page(read_split(folder / "cutoffs"), "", "").sections
-    leads = [block for block in parts.blocks if isinstance(block, Lead)]
-    others = [block for block in parts.blocks if not isinstance(block, Lead)]
+    leads = [element for element in parts.elements if isinstance(element, Lead)]
+    others = [element for element in parts.elements if not isinstance(element, Lead)]
     return Article(
         question="Where should the log be cut for training and testing?",
         answer=leads[0].text,

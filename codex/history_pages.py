@@ -6,7 +6,7 @@ from codex.articles import Article, colour_order, curves, findings, leading_cost
 from lkmnd.analysis.wording import in_words
 from lkmnd.report import details, words
 from lkmnd.report.answers import Answer, leading
-from lkmnd.report.blocks import Figure, Section
+from lkmnd.report.elements import Figure, Section
 from lkmnd.report.figures import time_figure
 
 _SEGMENTS = (

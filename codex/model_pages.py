@@ -10,7 +10,7 @@ from codex.articles import Article, load_study
 from lkmnd.analysis.wording import percent
 from lkmnd.report import words
 from lkmnd.report.answers import by_accuracy
-from lkmnd.report.blocks import Figure, Lead, Section, Table
+from lkmnd.report.elements import Figure, Lead, Section, Table
 from lkmnd.report.plain_text import written
 from lkmnd.report.tables import text_table
 

@@ -16,7 +16,7 @@ from codex.articles import (
 from lkmnd.analysis.wording import percent
 from lkmnd.report import words
 from lkmnd.report.answers import Answer, leading
-from lkmnd.report.blocks import Block, Figure, Section, Table
+from lkmnd.report.elements import Element, Figure, Section, Table
 from lkmnd.report.figures import accuracy_figure
 from lkmnd.report.tables import text_table
 
@@ -126,7 +126,7 @@ def _change_by_replay(fresh: Answer, frozen: Answer) -> str:
     )
 
 
-def _differences(result: lkmnd.StudyResult, pairs: dict[str, str]) -> list[Block]:
+def _differences(result: lkmnd.StudyResult, pairs: dict[str, str]) -> list[Element]:
     """The paired difference within each pair of models, at each length."""
     table = lkmnd.compare_results({"replayed": result}).differences.query("at == 'same'")
     rows: dict[str, dict[str, str]] = {}

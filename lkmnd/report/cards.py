@@ -12,7 +12,7 @@ from lkmnd.analysis.sentences import remarks
 from lkmnd.analysis.wording import in_words, people, percent, rough_span
 from lkmnd.report import words
 from lkmnd.report.answers import Answer, by_accuracy, leading, under_main_policy
-from lkmnd.report.blocks import Block, Card, Fact, Lead
+from lkmnd.report.elements import Card, Element, Fact, Lead
 from lkmnd.results.tables import series_label
 from lkmnd.splitting.policies import RECENT, Random
 
@@ -28,16 +28,16 @@ class Paths:
     data: tuple[str, ...] = ("DATA",)
 
 
-def opening(result: "StudyResult", paths: Paths) -> list[Block]:
+def opening(result: "StudyResult", paths: Paths) -> list[Element]:
     """A decision for each task, and what a reader must know before acting on one."""
     answers = leading(result)
-    blocks: list[Block] = [*interruption(result), *(card(answer, paths) for answer in answers)]
+    elements: list[Element] = [*interruption(result), *(card(answer, paths) for answer in answers)]
     if len(answers) > 1 and any(answer.choice for answer in answers):
-        blocks.append("If the log serves more than one of these tasks, keep all that any needs.")
-    return [*blocks, *failures(result)]
+        elements.append("If the log serves more than one of these tasks, keep all that any needs.")
+    return [*elements, *failures(result)]
 
 
-def failures(result: "StudyResult") -> list[Block]:
+def failures(result: "StudyResult") -> list[Element]:
     """The models that failed."""
     return [
         Lead(f"{series_label(model['model'], model['variant'])} has no verdict: {model['error']}")
@@ -206,7 +206,7 @@ def _minimize_command(answer: Answer, paths: Paths) -> str:
     return shlex.join(["lkmnd", "minimize", *paths.data, *options, "-o", "OUT"])
 
 
-def interruption(result: "StudyResult") -> list[Block]:
+def interruption(result: "StudyResult") -> list[Element]:
     """A warning, if these are the results so far of an interrupted study."""
     partial = result.study.get("partial")
     if partial is None:

@@ -10,7 +10,7 @@ import plotnine as pn
 from lkmnd.analysis.wording import in_words, percent
 from lkmnd.report import figures, words
 from lkmnd.report.answers import Answer, under_main_policy
-from lkmnd.report.blocks import Block, Fields, Figure, Links, Page, Section, Table
+from lkmnd.report.elements import Element, Fields, Figure, Links, Page, Section, Table
 from lkmnd.report.evidence import outline
 from lkmnd.report.tables import MODELS_CAPTION, model_row, text_table
 from lkmnd.report.terms import with_terms
@@ -32,7 +32,7 @@ def comparison_page(comparison: "StudyComparison") -> Page:
         caption += f" It shows the first {figures.MAX_MODELS} models."
     if not comparison.differences["paired"].all():
         caption += " Some of them took different tests, so compare their shapes, not their heights."
-    opening: list[Block] = [
+    opening: list[Element] = [
         Figure("history", comparison_figure(comparison), caption),
         Table(models_table(comparison), MODELS_CAPTION),
     ]
@@ -42,7 +42,7 @@ def comparison_page(comparison: "StudyComparison") -> Page:
         for name, result in comparison.studies.items()
     }
     sections = [
-        Section("Differences", difference_blocks(comparison)),
+        Section("Differences", difference_elements(comparison)),
         Section("The studies", [Fields(studies), Links(_FILES)]),
     ]
     subtitle = words.listed(list(comparison.studies))
@@ -93,7 +93,7 @@ def differences_table(comparison: "StudyComparison") -> pd.DataFrame:
     return text_table(rows)
 
 
-def difference_blocks(comparison: "StudyComparison") -> list[Block]:
+def difference_elements(comparison: "StudyComparison") -> list[Element]:
     """The table of differences, or why there is none."""
     if comparison.differences.empty:
         return ["No two models share a task, a policy and a metric, so there are no differences."]

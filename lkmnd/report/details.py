@@ -12,7 +12,7 @@ from lkmnd.analysis.uses import use_sentences
 from lkmnd.analysis.wording import date_range, people, percent
 from lkmnd.report import figures, words
 from lkmnd.report.answers import Answer, leading, under_main_policy
-from lkmnd.report.blocks import Block, Fields, Figure, Folded, Lead, Table
+from lkmnd.report.elements import Element, Fields, Figure, Folded, Lead, Table
 from lkmnd.report.tables import kept, labels, text_table
 from lkmnd.splitting.policies import POLICIES, RECENT, Random
 
@@ -32,9 +32,9 @@ _POLICY_MEANINGS = {
 }
 
 
-def worst_period(result: "StudyResult") -> list[Block]:
+def worst_period(result: "StudyResult") -> list[Element]:
     """The test period in which the decision's length lost most."""
-    blocks: list[Block] = []
+    elements: list[Element] = []
     for answer in figures.with_periods(result):
         verdict = answer.verdict
         losses = figures.period_losses(answer).dropna()
@@ -48,23 +48,23 @@ def worst_period(result: "StudyResult") -> list[Block]:
         )
         if len(losses) < len(answer.panel.periods):
             text += " In the other periods, the two could not be compared."
-        blocks.append(Lead(text))
-    if not blocks:
+        elements.append(Lead(text))
+    if not elements:
         return []
     caption = (
         "The cost in each test period; a bar below zero is a gain. The dashed line is the "
         "tolerance. The decision rests on all periods together, since one varies much by chance."
     )
-    return [*blocks, Figure("test-periods", figures.periods_figure(result), caption)]
+    return [*elements, Figure("test-periods", figures.periods_figure(result), caption)]
 
 
-def who_pays(result: "StudyResult") -> list[Block]:
+def who_pays(result: "StudyResult") -> list[Element]:
     """The loss by how much history a user had, for the leading models and then for every model."""
-    blocks: list[Block] = []
+    elements: list[Element] = []
     for answer in leading(result):
         groups = _groups(answer)
         if len(groups):
-            blocks += [Lead(_burden_sentence(answer, groups)), _burden_table(answer, groups)]
+            elements += [Lead(_burden_sentence(answer, groups)), _burden_table(answer, groups)]
 
     rows = []
     for answer in result.answers:
@@ -77,13 +77,13 @@ def who_pays(result: "StudyResult") -> list[Block]:
             }
             changes = groups["loss"].map(words.change)
             rows.append(row | dict(zip(groups["activity"] + " rows", changes, strict=True)))
-    if len(rows) > len(blocks) // 2:
+    if len(rows) > len(elements) // 2:
         caption = "Every model: the change in accuracy, by the number of rows that a user had."
-        blocks.append(Table(text_table(rows), caption, colours=figures.model_colours(result)))
-    return blocks
+        elements.append(Table(text_table(rows), caption, colours=figures.model_colours(result)))
+    return elements
 
 
-def uses(result: "StudyResult") -> list[Block]:
+def uses(result: "StudyResult") -> list[Element]:
     """Whether it is training or the user's profile that needs the history."""
     if result.uses.empty:
         return []
@@ -95,9 +95,9 @@ def uses(result: "StudyResult") -> list[Block]:
     return [*map(Lead, use_sentences(result.uses)), text]
 
 
-def targets(result: "StudyResult") -> list[Block]:
+def targets(result: "StudyResult") -> list[Element]:
     """Accuracy and cost apart for the items that a user had before, and for new ones."""
-    blocks: list[Block] = []
+    elements: list[Element] = []
     rows = []
     for answer in under_main_policy(result):
         points = rows_of(result.curves, answer.panel, population="all", history=answer.length)
@@ -113,30 +113,30 @@ def targets(result: "StudyResult") -> list[Block]:
         if answer in leading(result):
             repeats, new = (words.cost(points["cost"][metric]) for metric in TARGET_METRICS)
             text = f"{_subject(answer)}, the cost is {repeats} on repeats, and {new} on new items."
-            blocks.append(Lead(text))
+            elements.append(Lead(text))
     if not rows:
         return []
     caption = (
         "A repeat is an item that the user had before. If only discovery matters, judge the "
         "results again with --metric NewNDCG@10."
     )
-    return [*blocks, Table(text_table(rows), caption, colours=figures.model_colours(result))]
+    return [*elements, Table(text_table(rows), caption, colours=figures.model_colours(result))]
 
 
-def policies(result: "StudyResult") -> list[Block]:
+def policies(result: "StudyResult") -> list[Element]:
     """What each policy keeps, how they compare, and what that says of why a curve flattens."""
     names = list(result.summary["policy"].unique())
     if len(names) == 1:
         return []
     meanings = {name: _POLICY_MEANINGS.get(name, POLICIES[name].__doc__ or name) for name in names}
     sentences = [*cause_sentences(result.causes), *_worth_of_recency(result)]
-    blocks: list[Block] = [*map(Lead, sentences), Fields(meanings)]
+    elements: list[Element] = [*map(Lead, sentences), Fields(meanings)]
     if "data-kept" in figures.available_figures(result):
         caption = "Accuracy for all users, against the rows that each policy leaves of the log."
-        blocks.append(Figure("data-kept", figures.policies_figure(result), caption))
+        elements.append(Figure("data-kept", figures.policies_figure(result), caption))
     if len(result.causes):
-        blocks.append(Folded("The parts of the change", [_cause_table(result.causes)]))
-    return blocks
+        elements.append(Folded("The parts of the change", [_cause_table(result.causes)]))
+    return elements
 
 
 def _worth_of_recency(result: "StudyResult") -> Iterator[str]:

@@ -8,7 +8,7 @@ from lkmnd.analysis.wording import date_range, in_words, percent
 from lkmnd.evaluation.tasks import RANKING
 from lkmnd.report import cards, figures, words
 from lkmnd.report.answers import Answer, leading, under_main_policy
-from lkmnd.report.blocks import Block, Code, Fields, Figure, Folded, Heading, Links, Table
+from lkmnd.report.elements import Code, Element, Fields, Figure, Folded, Heading, Links, Table
 from lkmnd.report.tables import settings_table, text_table
 
 if TYPE_CHECKING:
@@ -39,39 +39,39 @@ _FILES = {
 }
 
 
-def evidence(result: "StudyResult") -> list[Block]:
+def evidence(result: "StudyResult") -> list[Element]:
     """The design, the method, what the tests were made of, and every setting."""
     study = result.study
-    blocks: list[Block] = [study["design"]] if study.get("design") else []
-    blocks += [f"Note: {note}." for note in study["notes"]]
-    blocks.append(f"{_METHOD} {_OFFLINE}" if result.has_costs else _OFFLINE)
-    blocks += map(_test_sentence, leading(result))
-    blocks += _fallback(result)
+    elements: list[Element] = [study["design"]] if study.get("design") else []
+    elements += [f"Note: {note}." for note in study["notes"]]
+    elements.append(f"{_METHOD} {_OFFLINE}" if result.has_costs else _OFFLINE)
+    elements += map(_test_sentence, leading(result))
+    elements += _fallback(result)
 
     caption = "The mean time of one training. Both axes are logarithmic."
-    blocks.append(Figure("training-time", figures.time_figure(result), caption))
+    elements.append(Figure("training-time", figures.time_figure(result), caption))
 
     versions = ", ".join(f"{name} {number}" for name, number in study["versions"].items())
-    settings: list[Block] = [
+    settings: list[Element] = [
         f"Read as {study['data']['description']}.",
         Table(settings_table(_settings(result))),
         f"Versions: {versions}.",
     ]
     configurations = json.dumps(study["study"]["models"], indent=2, ensure_ascii=False)
     return [
-        *blocks,
+        *elements,
         Folded("The settings", settings),
         Folded("The models' configurations", [Code(configurations)]),
     ]
 
 
-def files(names: Iterable[str]) -> list[Block]:
+def files(names: Iterable[str]) -> list[Element]:
     """Links to those of the folder's tables that are there."""
     present = {*names, "study.json"}
     return [Links({name: content for name, content in _FILES.items() if name in present})]
 
 
-def record(result: "StudyResult") -> list[Block]:
+def record(result: "StudyResult") -> list[Element]:
     """All that someone needs who signs the decision, or reads it a year later."""
     criteria = result.criteria
     decision = result.decision
@@ -83,9 +83,9 @@ def record(result: "StudyResult") -> list[Block]:
             f"with {percent(criteria.confidence)} confidence"
         ),
     }
-    blocks = [*cards.interruption(result), Fields(study), *cards.failures(result)]
+    elements = [*cards.interruption(result), Fields(study), *cards.failures(result)]
     for answer in leading(result):
-        blocks += [Heading(words.task_title(answer.task)), Fields(_recorded(answer))]
+        elements += [Heading(words.task_title(answer.task)), Fields(_recorded(answer))]
     review = decision["review_by"]
     if review < (decision["date"] or ""):
         review += ". That has passed, since the log is old: study a recent one."
@@ -96,7 +96,7 @@ def record(result: "StudyResult") -> list[Block]:
         "Approved by": "",
         "Date and signature": "",
     }
-    return [*blocks, Heading("Approval"), Fields(signing)]
+    return [*elements, Heading("Approval"), Fields(signing)]
 
 
 def outline(result: "StudyResult") -> str:
@@ -154,7 +154,7 @@ def _test_sentence(answer: Answer) -> str:
     return text
 
 
-def _fallback(result: "StudyResult") -> list[Block]:
+def _fallback(result: "StudyResult") -> list[Element]:
     """The share of the returning users' tests that the fallback scored, by model and length."""
     rows = []
     for answer in under_main_policy(result):

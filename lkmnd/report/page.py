@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lkmnd.report.blocks import FIGURE_FORMATS, Block, Figure, Page
+from lkmnd.report.elements import FIGURE_FORMATS, Element, Figure, Page
 from lkmnd.report.plain_text import is_numeric
 
 
@@ -24,16 +24,16 @@ def write_page(page: Page, folder: Path) -> None:
     (folder / "report.html").write_text(html, "utf-8")
 
 
-def fragment(blocks: list[Block]) -> str:
-    """Some blocks as HTML, for a notebook or another page. They need :func:`stylesheet`."""
-    figures = [block for block in blocks if isinstance(block, Figure)]
+def fragment(elements: list[Element]) -> str:
+    """Some elements as HTML, for a notebook or another page. They need :func:`stylesheet`."""
+    figures = [element for element in elements if isinstance(element, Figure)]
     images = {figure.name: b64encode(figure.draw("svg")["svg"]).decode() for figure in figures}
-    return _render("blocks.html", blocks=blocks, images=images, has_files=False)
+    return _render("elements.html", elements=elements, images=images, has_files=False)
 
 
 def stylesheet() -> str:
-    """The CSS of the blocks."""
-    return _render("blocks.css")
+    """The CSS of the elements."""
+    return _render("elements.css")
 
 
 def _render(template: str, **values: Any) -> str:
@@ -48,6 +48,6 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.globals["kind"] = lambda block: type(block).__name__
+    environment.globals["kind"] = lambda element: type(element).__name__
     environment.globals["is_numeric"] = is_numeric
     return environment

@@ -4,7 +4,7 @@ import plotnine as pn
 
 from lkmnd.data.log import format_time
 from lkmnd.report import style
-from lkmnd.report.blocks import Block, Figure, Lead, Page, Section, Table
+from lkmnd.report.elements import Element, Figure, Lead, Page, Section, Table
 from lkmnd.report.split_tables import part_table, tested_table
 from lkmnd.splitting.summary import SplitSummary
 
@@ -38,12 +38,12 @@ def split_page(summary: SplitSummary, name: str, description: str) -> Page:
         else f" The quantiles are rounded to the nearest {summary.unit}."
     )
     last = summary.tested.iloc[-1]
-    parts: list[Block] = [
+    parts: list[Element] = [
         Lead(f"Train on the oldest ratings, {starts}. The parts hold {shares} of the ratings."),
         f"Times are UTC, and a part starts at its cutoff.{rounding}",
         Table(part_table(summary)),
     ]
-    tested: list[Block] = [
+    tested: list[Element] = [
         f"Requiring {summary.min_train} or more training ratings leaves {last['n_users']:,} test "
         f"users with {last['n_ratings']:,} ratings, and loses {last['users_lost']:.0%} of the "
         "test users. A cold user or item has no training rating. The test split trains on all "

@@ -7,9 +7,9 @@ from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.wording import percent
 from lkmnd.report import cards, details, evidence, figures, words
 from lkmnd.report.answers import Answer, by_accuracy, leading, main_policy, under_main_policy
-from lkmnd.report.blocks import (
-    Block,
+from lkmnd.report.elements import (
     Card,
+    Element,
     Figure,
     Folded,
     Heading,
@@ -55,21 +55,23 @@ def study_page(result: "StudyResult", files: Iterable[str] = ()) -> Page:
         *ending,
         Section("For the record", evidence.record(result), own_page=True),
     ]
-    sections = [section for section in sections if section.blocks]
+    sections = [section for section in sections if section.elements]
     if result.decision["date"]:
         subtitle = f"Study of {result.decision['date']}. {subtitle}"
     return with_terms(Page(title, subtitle, opening(result), sections))
 
 
-def opening(result: "StudyResult") -> list[Block]:
+def opening(result: "StudyResult") -> list[Element]:
     """The decisions or, if the verdicts are still those of format 1, their headlines."""
     if not result.has_costs:
         return [*map(Lead, result.headlines), *cards.failures(result)]
-    blocks = cards.opening(result, cards.Paths())
-    with_commands = [block for block in blocks if isinstance(block, Card) and block.command]
+    elements = cards.opening(result, cards.Paths())
+    with_commands = [
+        element for element in elements if isinstance(element, Card) and element.command
+    ]
     if any(card.deletes for card in with_commands):
-        return [*blocks, Terms({"The command": f"{_WHERE_TO_RUN} {_HOW_TO_MINIMIZE}"})]
-    return [*blocks, Terms({"The command": _WHERE_TO_RUN})] if with_commands else blocks
+        return [*elements, Terms({"The command": f"{_WHERE_TO_RUN} {_HOW_TO_MINIMIZE}"})]
+    return [*elements, Terms({"The command": _WHERE_TO_RUN})] if with_commands else elements
 
 
 def main_figure(result: "StudyResult") -> Figure:
@@ -82,29 +84,29 @@ def main_figure(result: "StudyResult") -> Figure:
     return Figure("history", figures.history_figure(result), caption)
 
 
-def lengths(result: "StudyResult") -> list[Block]:
+def lengths(result: "StudyResult") -> list[Element]:
     """For the most accurate model of each task, every length that was tried."""
-    blocks: list[Block] = []
+    elements: list[Element] = []
     for answer in leading(result):
-        blocks += [
+        elements += [
             Heading(f"{words.task_title(answer.task)} with {answer.model}"),
             _lengths(answer),
         ]
-    return blocks
+    return elements
 
 
-def models(result: "StudyResult") -> list[Block]:
+def models(result: "StudyResult") -> list[Element]:
     """For each task, the finding for every model and policy."""
     if len(result.answers) == len(leading(result)):
         return []
-    blocks: list[Block] = []
+    elements: list[Element] = []
     for task, ranked in by_accuracy(result.answers).items():
         order = list(dict.fromkeys(answer.model for answer in ranked))
         answers = sorted(
             (answer for answer in result.answers if answer.task == task),
             key=lambda answer: order.index(answer.model),
         )
-        blocks += [
+        elements += [
             Heading(words.task_title(task)),
             Table(model_table(answers), MODELS_CAPTION, colours=figures.model_colours(result)),
             *_cautions(answers),
@@ -113,8 +115,8 @@ def models(result: "StudyResult") -> list[Block]:
         for answer in answers:
             if answer not in leading(result):
                 card = cards.card(answer, cards.Paths())
-                blocks.append(Folded(f"In full: {_name(answer)}", [card, _lengths(answer)]))
-    return blocks
+                elements.append(Folded(f"In full: {_name(answer)}", [card, _lengths(answer)]))
+    return elements
 
 
 def _lengths(answer: Answer) -> Table:
@@ -128,7 +130,7 @@ def _name(answer: Answer) -> str:
     return f"{answer.model} under {answer.policy}"
 
 
-def _cautions(answers: list[Answer]) -> list[Block]:
+def _cautions(answers: list[Answer]) -> list[Element]:
     return [
         f"Caution for {_name(answer)}: {caution}."
         for answer in answers
@@ -136,7 +138,7 @@ def _cautions(answers: list[Answer]) -> list[Block]:
     ]
 
 
-def _least_history(result: "StudyResult", task: str) -> list[Block]:
+def _least_history(result: "StudyResult", task: str) -> list[Element]:
     """The model that comes near the best with the shortest history, if that is not all of it."""
     answers = {answer.model: answer for answer in under_main_policy(result) if answer.task == task}
     ranking = result.model_ranking.dropna(subset="rank")

@@ -9,8 +9,8 @@ from lkmnd.analysis.sentences import cause_sentences
 from lkmnd.analysis.uses import use_sentences
 from lkmnd.report import cards
 from lkmnd.report.answers import by_accuracy
-from lkmnd.report.blocks import Card, texts_of
 from lkmnd.report.comparison_page import differences_table, models_table
+from lkmnd.report.elements import Card, texts_of
 from lkmnd.report.plain_text import plain_console, print_table
 from lkmnd.report.tables import model_table
 
@@ -27,11 +27,11 @@ def print_study(result: "StudyResult", paths: cards.Paths) -> None:
             print_table(console, model_table(answers))
     for sentence in [*use_sentences(result.uses), *cause_sentences(result.causes)]:
         _print(console, f"{sentence}\n")
-    for block in cards.opening(result, paths):
-        if isinstance(block, Card):
-            _print_card(console, block)
+    for element in cards.opening(result, paths):
+        if isinstance(element, Card):
+            _print_card(console, element)
         else:
-            _print(console, " ".join(texts_of(block)))
+            _print(console, " ".join(texts_of(element)))
         console.print()
     console.print(f"The report is {paths.folder / 'report.html'}", soft_wrap=True)
 

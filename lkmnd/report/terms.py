@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from lkmnd.report.blocks import Block, Page, Terms, texts_of
+from lkmnd.report.elements import Element, Page, Terms, texts_of
 
 # Each term, the pattern that finds it, and its meaning.
 _TERMS = [
@@ -46,18 +46,19 @@ def with_terms(page: Page) -> Page:
     explained: set[str] = set()
     opening = explaining(page.opening, explained)
     sections = [
-        replace(section, blocks=explaining(section.blocks, explained)) for section in page.sections
+        replace(section, elements=explaining(section.elements, explained))
+        for section in page.sections
     ]
     return replace(page, opening=opening, sections=sections)
 
 
-def explaining(blocks: list[Block], explained: set[str]) -> list[Block]:
-    """Some blocks, followed by their terms that are not yet ``explained``, which gains them."""
-    text = "\n".join(text for block in blocks for text in texts_of(block))
+def explaining(elements: list[Element], explained: set[str]) -> list[Element]:
+    """Some elements, followed by their terms that are not yet ``explained``, which gains them."""
+    text = "\n".join(text for element in elements for text in texts_of(element))
     meanings = {}
     for term, pattern, meaning in _TERMS:
         if term not in explained and re.search(pattern, text, re.IGNORECASE):
             meanings[term] = meaning
             explained.add(term)
             text += f"\n{meaning}"  # a meaning may use a later term
-    return [*blocks, Terms(meanings)] if meanings else blocks
+    return [*elements, Terms(meanings)] if meanings else elements

@@ -1,6 +1,6 @@
 import pytest
 
-from lkmnd.report.blocks import Figure
+from lkmnd.report.elements import Figure
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from lenskit.pipeline import predict_pipeline
 
 import lkmnd
 from lkmnd.report import figures, words
-from lkmnd.report.blocks import Figure
+from lkmnd.report.elements import Figure
 from tests.helpers import Broken, Constant, study
 from tests.report.reading import cards, section, tables, text_of
 

@@ -1,4 +1,4 @@
-"""What a page is made of. All text in a block is plain, and is escaped when the page is written."""
+"""What a page is made of. All its text is plain, and is escaped when the page is written."""
 
 import re
 import warnings
@@ -124,10 +124,10 @@ class Folded:
     """Text or tables that a reader opens by their heading. They are not printed."""
 
     heading: str
-    blocks: "list[Block]"
+    elements: "list[Element]"
 
 
-type Block = str | Lead | Heading | Code | Card | Fields | Terms | Links | Table | Figure | Folded
+type Element = str | Lead | Heading | Code | Card | Fields | Terms | Links | Table | Figure | Folded
 """A string is a paragraph."""
 
 
@@ -136,7 +136,7 @@ class Section:
     """A heading, and what stands under it."""
 
     title: str
-    blocks: list[Block]
+    elements: list[Element]
     own_page: bool = False
     """Whether it starts a new page in print."""
 
@@ -152,32 +152,35 @@ class Page:
 
     title: str
     subtitle: str
-    opening: list[Block]
+    opening: list[Element]
     sections: list[Section]
 
     @property
     def figures(self) -> list[Figure]:
-        blocks = [*self.opening, *(block for part in self.sections for block in part.blocks)]
-        return [block for block in blocks if isinstance(block, Figure)]
+        elements = [
+            *self.opening,
+            *(element for part in self.sections for element in part.elements),
+        ]
+        return [element for element in elements if isinstance(element, Figure)]
 
 
-def texts_of(block: Block) -> Iterator[str]:
-    """What a reader sees of a block without opening it."""
-    match block:
+def texts_of(element: Element) -> Iterator[str]:
+    """What a reader sees of an element without opening it."""
+    match element:
         case str():
-            yield block
+            yield element
         case Lead() | Heading():
-            yield block.text
+            yield element.text
         case Card():
-            yield from (block.about, block.title, *block.reasons, block.facts_title)
-            for fact in block.facts:
+            yield from (element.about, element.title, *element.reasons, element.facts_title)
+            for fact in element.facts:
                 yield from (fact.name, fact.value, fact.detail)
-            yield from (*block.remarks, block.next_step)
+            yield from (*element.remarks, element.next_step)
         case Fields():
-            yield from block.values.values()
+            yield from element.values.values()
         case Table():
-            yield block.caption
-            yield from block.cells.columns
-            yield from map(str, block.cells.to_numpy().ravel())
+            yield element.caption
+            yield from element.cells.columns
+            yield from map(str, element.cells.to_numpy().ravel())
         case Figure():
-            yield block.caption
+            yield element.caption
