@@ -2,24 +2,57 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from lkmnd.analysis.costs import Cost, measure_curves
 from lkmnd.analysis.panel import DECIDING, Panel, rows_of
 from lkmnd.evaluation.metrics import Metric
+from lkmnd.results.criteria import Criteria
 from lkmnd.splitting.policies import POLICIES, RECENT
 
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
+
+class ReportedStudy(Protocol):
+    """What a report reads of a :class:`~lkmnd.StudyResult`, which describes each of these."""
+
+    @property
+    def study(self) -> dict[str, Any]: ...
+    @property
+    def criteria(self) -> Criteria: ...
+    @property
+    def has_costs(self) -> bool: ...
+    @property
+    def summary(self) -> pd.DataFrame: ...
+    @property
+    def curves(self) -> pd.DataFrame: ...
+    @property
+    def verdicts(self) -> pd.DataFrame: ...
+    @property
+    def panels(self) -> list[Panel]: ...
+    @property
+    def answers(self) -> "list[Answer]": ...
+    @property
+    def headlines(self) -> list[str]: ...
+    @property
+    def causes(self) -> pd.DataFrame: ...
+    @property
+    def uses(self) -> pd.DataFrame: ...
+    @property
+    def model_ranking(self) -> pd.DataFrame: ...
+    @property
+    def who_pays(self) -> pd.DataFrame: ...
+    @property
+    def deletions(self) -> pd.DataFrame: ...
+    @property
+    def decision(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
     """One model and policy: its verdict, its curve, and what ``minimize`` would do with it."""
 
-    result: "StudyResult"
+    result: ReportedStudy
     panel: Panel
 
     @property
@@ -124,13 +157,13 @@ class Answer:
         return None
 
 
-def main_policy(result: "StudyResult") -> str:
+def main_policy(result: ReportedStudy) -> str:
     """The policy that a report leads with: ``recent``, or else the first that can delete."""
     names = [panel.key["policy"] for panel in result.panels]
     return min(names, key=lambda n: (n != RECENT.name, not POLICIES[n].justifies_deleting))
 
 
-def under_main_policy(result: "StudyResult") -> list[Answer]:
+def under_main_policy(result: ReportedStudy) -> list[Answer]:
     """An answer for each model."""
     policy = main_policy(result)
     return [answer for answer in result.answers if answer.policy == policy]
@@ -146,6 +179,6 @@ def by_accuracy(answers: list[Answer]) -> dict[str, list[Answer]]:
     return tasks
 
 
-def leading(result: "StudyResult") -> list[Answer]:
+def leading(result: ReportedStudy) -> list[Answer]:
     """The answer of the most accurate model of each task."""
     return [ranked[0] for ranked in by_accuracy(under_main_policy(result)).values()]

@@ -5,19 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf, isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.sentences import remarks
 from lkmnd.analysis.wording import in_words, people, percent, rough_span
 from lkmnd.report import words
-from lkmnd.report.answers import Answer, by_accuracy, leading, under_main_policy
+from lkmnd.report.answers import Answer, ReportedStudy, by_accuracy, leading, under_main_policy
 from lkmnd.report.elements import Card, Element, Fact, Lead
 from lkmnd.results.tables import series_label
 from lkmnd.splitting.policies import RECENT, Random
-
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,7 @@ class Paths:
     data: tuple[str, ...] = ("DATA",)
 
 
-def opening(result: "StudyResult", paths: Paths) -> list[Element]:
+def opening(result: ReportedStudy, paths: Paths) -> list[Element]:
     """A decision for each task, and what a reader must know before acting on one."""
     answers = leading(result)
     elements: list[Element] = [*interruption(result), *(card(answer, paths) for answer in answers)]
@@ -37,7 +33,7 @@ def opening(result: "StudyResult", paths: Paths) -> list[Element]:
     return [*elements, *failures(result)]
 
 
-def failures(result: "StudyResult") -> list[Element]:
+def failures(result: ReportedStudy) -> list[Element]:
     """The models that failed."""
     return [
         Lead(f"{series_label(model['model'], model['variant'])} has no verdict: {model['error']}")
@@ -206,7 +202,7 @@ def _minimize_command(answer: Answer, paths: Paths) -> str:
     return shlex.join(["lkmnd", "minimize", *paths.data, *options, "-o", "OUT"])
 
 
-def interruption(result: "StudyResult") -> list[Element]:
+def interruption(result: ReportedStudy) -> list[Element]:
     """A warning, if these are the results so far of an interrupted study."""
     partial = result.study.get("partial")
     if partial is None:

@@ -1,23 +1,21 @@
 """The page that puts several studies side by side."""
 
 from collections import Counter
+from collections.abc import Mapping
 from math import isfinite
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import pandas as pd
 import plotnine as pn
 
 from lkmnd.analysis.wording import in_words, percent
 from lkmnd.report import figures, words
-from lkmnd.report.answers import Answer, under_main_policy
+from lkmnd.report.answers import Answer, ReportedStudy, under_main_policy
 from lkmnd.report.elements import Element, Fields, Figure, Links, Page, Section, Table
 from lkmnd.report.evidence import outline
 from lkmnd.report.tables import MODELS_CAPTION, model_row, text_table
 from lkmnd.report.terms import with_terms
 from lkmnd.splitting.policies import RECENT
-
-if TYPE_CHECKING:
-    from lkmnd.api.compare import StudyComparison
 
 _FILES = {
     "models.csv": "The verdict of each study, model and policy.",
@@ -25,7 +23,16 @@ _FILES = {
 }
 
 
-def comparison_page(comparison: "StudyComparison") -> Page:
+class ReportedComparison(Protocol):
+    """What the page reads of a :class:`~lkmnd.StudyComparison`."""
+
+    @property
+    def studies(self) -> Mapping[str, ReportedStudy]: ...
+    @property
+    def differences(self) -> pd.DataFrame: ...
+
+
+def comparison_page(comparison: ReportedComparison) -> Page:
     """One figure, the table of models, and their differences."""
     caption = "Accuracy for all users, against the history that is kept, on a logarithmic axis."
     if len(_curves(comparison)) > figures.MAX_MODELS:
@@ -49,13 +56,13 @@ def comparison_page(comparison: "StudyComparison") -> Page:
     return with_terms(Page("Studies compared", subtitle, opening, sections))
 
 
-def comparison_figure(comparison: "StudyComparison") -> pn.ggplot:
+def comparison_figure(comparison: ReportedComparison) -> pn.ggplot:
     """Every study's models on one axis, with a panel for each task and metric."""
     curves = list(_curves(comparison).items())
     return figures.accuracy_figure(dict(curves[: figures.MAX_MODELS]))
 
 
-def models_table(comparison: "StudyComparison") -> pd.DataFrame:
+def models_table(comparison: ReportedComparison) -> pd.DataFrame:
     """The finding for each study, model and policy."""
     answers = [answer for result in comparison.studies.values() for answer in result.answers]
     has_policies = any(answer.policy != RECENT.name for answer in answers)
@@ -67,7 +74,7 @@ def models_table(comparison: "StudyComparison") -> pd.DataFrame:
     return text_table(rows)
 
 
-def differences_table(comparison: "StudyComparison") -> pd.DataFrame:
+def differences_table(comparison: ReportedComparison) -> pd.DataFrame:
     """Each model against the most accurate that took the same tests, or else of its task."""
     best = comparison.differences[comparison.differences["at"] == "best"]
     has_policies = (best["policy"] != RECENT.name).any()
@@ -93,7 +100,7 @@ def differences_table(comparison: "StudyComparison") -> pd.DataFrame:
     return text_table(rows)
 
 
-def difference_elements(comparison: "StudyComparison") -> list[Element]:
+def difference_elements(comparison: ReportedComparison) -> list[Element]:
     """The table of differences, or why there is none."""
     if comparison.differences.empty:
         return ["No two models share a task, a policy and a metric, so there are no differences."]
@@ -105,7 +112,7 @@ def difference_elements(comparison: "StudyComparison") -> list[Element]:
     return [Table(differences_table(comparison), caption)]
 
 
-def _curves(comparison: "StudyComparison") -> dict[str, Answer]:
+def _curves(comparison: ReportedComparison) -> dict[str, Answer]:
     """By name. A model that is in several studies has the study's name too."""
     pairs = [
         (name, answer)

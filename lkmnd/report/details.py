@@ -1,7 +1,6 @@
 """The sections that look behind a decision: when it costs, whom, and through which use."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,10 @@ from lkmnd.analysis.sentences import TARGET_METRICS, cause_sentences
 from lkmnd.analysis.uses import use_sentences
 from lkmnd.analysis.wording import date_range, people, percent
 from lkmnd.report import figures, words
-from lkmnd.report.answers import Answer, leading, under_main_policy
+from lkmnd.report.answers import Answer, ReportedStudy, leading, under_main_policy
 from lkmnd.report.elements import Element, Fields, Figure, Folded, Lead, Table
 from lkmnd.report.tables import kept, labels, text_table
 from lkmnd.splitting.policies import POLICIES, RECENT, Random
-
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
 
 _MIN_GROUP = 30
 """A smaller group of users is listed, but no conclusion is drawn from it."""
@@ -32,7 +28,7 @@ _POLICY_MEANINGS = {
 }
 
 
-def worst_period(result: "StudyResult") -> list[Element]:
+def worst_period(result: ReportedStudy) -> list[Element]:
     """The test period in which the decision's length lost most."""
     elements: list[Element] = []
     for answer in figures.with_periods(result):
@@ -58,7 +54,7 @@ def worst_period(result: "StudyResult") -> list[Element]:
     return [*elements, Figure("test-periods", figures.periods_figure(result), caption)]
 
 
-def who_pays(result: "StudyResult") -> list[Element]:
+def who_pays(result: ReportedStudy) -> list[Element]:
     """The loss by how much history a user had, for the leading models and then for every model."""
     elements: list[Element] = []
     for answer in leading(result):
@@ -83,7 +79,7 @@ def who_pays(result: "StudyResult") -> list[Element]:
     return elements
 
 
-def uses(result: "StudyResult") -> list[Element]:
+def uses(result: ReportedStudy) -> list[Element]:
     """Whether it is training or the user's profile that needs the history."""
     if result.uses.empty:
         return []
@@ -95,7 +91,7 @@ def uses(result: "StudyResult") -> list[Element]:
     return [*map(Lead, use_sentences(result.uses)), text]
 
 
-def targets(result: "StudyResult") -> list[Element]:
+def targets(result: ReportedStudy) -> list[Element]:
     """Accuracy and cost apart for the items that a user had before, and for new ones."""
     elements: list[Element] = []
     rows = []
@@ -123,7 +119,7 @@ def targets(result: "StudyResult") -> list[Element]:
     return [*elements, Table(text_table(rows), caption, colours=figures.model_colours(result))]
 
 
-def policies(result: "StudyResult") -> list[Element]:
+def policies(result: ReportedStudy) -> list[Element]:
     """What each policy keeps, how they compare, and what that says of why a curve flattens."""
     names = list(result.summary["policy"].unique())
     if len(names) == 1:
@@ -139,7 +135,7 @@ def policies(result: "StudyResult") -> list[Element]:
     return elements
 
 
-def _worth_of_recency(result: "StudyResult") -> Iterator[str]:
+def _worth_of_recency(result: ReportedStudy) -> Iterator[str]:
     """How as many random rows compare with the recent ones, at the shortest length."""
     sampled = {answer.model: answer for answer in result.answers if answer.policy == Random.name}
     for answer in leading(result):

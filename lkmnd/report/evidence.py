@@ -2,17 +2,14 @@
 
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lkmnd.analysis.wording import date_range, in_words, percent
 from lkmnd.evaluation.tasks import RANKING
 from lkmnd.report import cards, figures, words
-from lkmnd.report.answers import Answer, leading, under_main_policy
+from lkmnd.report.answers import Answer, ReportedStudy, leading, under_main_policy
 from lkmnd.report.elements import Code, Element, Fields, Figure, Folded, Heading, Links, Table
 from lkmnd.report.tables import settings_table, text_table
-
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
 
 _METHOD = (
     "Every length of history took the same tests, and was compared with every longer one, user by "
@@ -39,7 +36,7 @@ _FILES = {
 }
 
 
-def evidence(result: "StudyResult") -> list[Element]:
+def evidence(result: ReportedStudy) -> list[Element]:
     """The design, the method, what the tests were made of, and every setting."""
     study = result.study
     elements: list[Element] = [study["design"]] if study.get("design") else []
@@ -71,7 +68,7 @@ def files(names: Iterable[str]) -> list[Element]:
     return [Links({name: content for name, content in _FILES.items() if name in present})]
 
 
-def record(result: "StudyResult") -> list[Element]:
+def record(result: ReportedStudy) -> list[Element]:
     """All that someone needs who signs the decision, or reads it a year later."""
     criteria = result.criteria
     decision = result.decision
@@ -99,7 +96,7 @@ def record(result: "StudyResult") -> list[Element]:
     return [*elements, Heading("Approval"), Fields(signing)]
 
 
-def outline(result: "StudyResult") -> str:
+def outline(result: ReportedStudy) -> str:
     """The size and the dates of what was studied."""
     data = result.study["data"]
     dates = date_range(result.summary["train_start"].min(), result.summary["test_end"].max())
@@ -154,7 +151,7 @@ def _test_sentence(answer: Answer) -> str:
     return text
 
 
-def _fallback(result: "StudyResult") -> list[Element]:
+def _fallback(result: ReportedStudy) -> list[Element]:
     """The share of the returning users' tests that the fallback scored, by model and length."""
     rows = []
     for answer in under_main_policy(result):
@@ -171,7 +168,7 @@ def _fallback(result: "StudyResult") -> list[Element]:
     return [Table(text_table(rows), caption, colours=figures.model_colours(result))]
 
 
-def _settings(result: "StudyResult") -> dict[str, Any]:
+def _settings(result: ReportedStudy) -> dict[str, Any]:
     """The settings that had a part in the study."""
     unused = ["models"]
     if result.study["study"].get("test_period"):

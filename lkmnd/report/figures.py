@@ -1,7 +1,7 @@
 """The figures of a study. A colour always stands for a model, and for the same one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,19 @@ import plotnine as pn
 from lkmnd.analysis.bounds import to_loss
 from lkmnd.analysis.wording import rough_span
 from lkmnd.report import style, words
-from lkmnd.report.answers import Answer, leading, under_main_policy
+from lkmnd.report.answers import Answer, ReportedStudy, leading, under_main_policy
 from lkmnd.splitting.lengths import Length
-
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
 
 MAX_MODELS = 24
 """A figure shows no more models than this, the study's first."""
 
 
-def model_colours(result: "StudyResult") -> dict[str, str]:
+def model_colours(result: ReportedStudy) -> dict[str, str]:
     """The colour of each model."""
     return style.colours(panel.label for panel in result.panels)
 
 
-def history_figure(result: "StudyResult") -> pn.ggplot:
+def history_figure(result: ReportedStudy) -> pn.ggplot:
     """Accuracy against history in calendar time, with a panel for each task."""
     answers = under_main_policy(result)[:MAX_MODELS]
     return accuracy_figure({answer.model: answer for answer in answers})
@@ -51,7 +48,7 @@ def accuracy_figure(answers: Mapping[str, Answer], *, names: Sequence[str] = ())
     return plot + ring + pn.labs(caption="A ring marks the shortest confirmed history.")
 
 
-def time_figure(result: "StudyResult", *, names: Sequence[str] = ()) -> pn.ggplot:
+def time_figure(result: ReportedStudy, *, names: Sequence[str] = ()) -> pn.ggplot:
     """Training time against history, on a scale that keeps fast and slow models apart."""
     answers = under_main_policy(result)[:MAX_MODELS]
     parts = []
@@ -63,7 +60,7 @@ def time_figure(result: "StudyResult", *, names: Sequence[str] = ()) -> pn.ggplo
     return plot + pn.scale_y_log10(name="", minor_breaks=False, labels=style.numbers)
 
 
-def periods_figure(result: "StudyResult") -> pn.ggplot:
+def periods_figure(result: ReportedStudy) -> pn.ggplot:
     """For the most accurate model of each task, the loss in each test period."""
     parts = []
     for answer in with_periods(result):
@@ -96,7 +93,7 @@ def periods_figure(result: "StudyResult") -> pn.ggplot:
     )
 
 
-def policies_figure(result: "StudyResult") -> pn.ggplot:
+def policies_figure(result: ReportedStudy) -> pn.ggplot:
     """For the most accurate model of each task, accuracy against the rows that a policy keeps."""
     models = [answer.model for answer in leading(result)]
     parts = []
@@ -124,9 +121,9 @@ def policies_figure(result: "StudyResult") -> pn.ggplot:
     )
 
 
-def available_figures(result: "StudyResult") -> dict[str, Callable[["StudyResult"], pn.ggplot]]:
+def available_figures(result: ReportedStudy) -> dict[str, Callable[[ReportedStudy], pn.ggplot]]:
     """The figures that a study has, by the names of their files."""
-    figures: dict[str, Callable[[StudyResult], pn.ggplot]] = {
+    figures: dict[str, Callable[[ReportedStudy], pn.ggplot]] = {
         "history": history_figure,
         "training-time": time_figure,
     }
@@ -137,7 +134,7 @@ def available_figures(result: "StudyResult") -> dict[str, Callable[["StudyResult
     return figures
 
 
-def with_periods(result: "StudyResult") -> list[Answer]:
+def with_periods(result: ReportedStudy) -> list[Answer]:
     """The leading answers whose cost was measured in more than one test period."""
     measured = [answer for answer in leading(result) if answer.length]
     return [answer for answer in measured if np.isfinite(period_losses(answer)).sum() > 1]

@@ -1,12 +1,18 @@
 """A study's report, from the decision down to the evidence. Every number in it is computed."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from lkmnd.analysis.cautions import cautions
 from lkmnd.analysis.wording import percent
 from lkmnd.report import cards, details, evidence, figures, words
-from lkmnd.report.answers import Answer, by_accuracy, leading, main_policy, under_main_policy
+from lkmnd.report.answers import (
+    Answer,
+    ReportedStudy,
+    by_accuracy,
+    leading,
+    main_policy,
+    under_main_policy,
+)
 from lkmnd.report.elements import (
     Card,
     Element,
@@ -23,16 +29,13 @@ from lkmnd.report.tables import MODELS_CAPTION, labels, length_table, model_tabl
 from lkmnd.report.terms import with_terms
 from lkmnd.splitting.policies import RECENT
 
-if TYPE_CHECKING:
-    from lkmnd.api.result import StudyResult
-
 _WHERE_TO_RUN = "run it in the folder of this report."
 _HOW_TO_MINIMIZE = (
     "DATA is the log, and OUT the copy. Later runs leave out --as-of, and count back from that day."
 )
 
 
-def study_page(result: "StudyResult", files: Iterable[str] = ()) -> Page:
+def study_page(result: ReportedStudy, files: Iterable[str] = ()) -> Page:
     """The whole report, without the sections that the study has nothing for."""
     title = f"How much history to keep: {result.study['data']['name']}"
     subtitle = evidence.outline(result)
@@ -61,7 +64,7 @@ def study_page(result: "StudyResult", files: Iterable[str] = ()) -> Page:
     return with_terms(Page(title, subtitle, opening(result), sections))
 
 
-def opening(result: "StudyResult") -> list[Element]:
+def opening(result: ReportedStudy) -> list[Element]:
     """The decisions or, if the verdicts are still those of format 1, their headlines."""
     if not result.has_costs:
         return [*map(Lead, result.headlines), *cards.failures(result)]
@@ -74,7 +77,7 @@ def opening(result: "StudyResult") -> list[Element]:
     return [*elements, Terms({"The command": _WHERE_TO_RUN})] if with_commands else elements
 
 
-def main_figure(result: "StudyResult") -> Figure:
+def main_figure(result: ReportedStudy) -> Figure:
     """All models on one axis."""
     caption = "Accuracy for all users, against the history that is kept, on a logarithmic axis."
     if main_policy(result) != RECENT.name:
@@ -84,7 +87,7 @@ def main_figure(result: "StudyResult") -> Figure:
     return Figure("history", figures.history_figure(result), caption)
 
 
-def lengths(result: "StudyResult") -> list[Element]:
+def lengths(result: ReportedStudy) -> list[Element]:
     """For the most accurate model of each task, every length that was tried."""
     elements: list[Element] = []
     for answer in leading(result):
@@ -95,7 +98,7 @@ def lengths(result: "StudyResult") -> list[Element]:
     return elements
 
 
-def models(result: "StudyResult") -> list[Element]:
+def models(result: ReportedStudy) -> list[Element]:
     """For each task, the finding for every model and policy."""
     if len(result.answers) == len(leading(result)):
         return []
@@ -138,7 +141,7 @@ def _cautions(answers: list[Answer]) -> list[Element]:
     ]
 
 
-def _least_history(result: "StudyResult", task: str) -> list[Element]:
+def _least_history(result: ReportedStudy, task: str) -> list[Element]:
     """The model that comes near the best with the shortest history, if that is not all of it."""
     answers = {answer.model: answer for answer in under_main_policy(result) if answer.task == task}
     ranking = result.model_ranking.dropna(subset="rank")

@@ -1,25 +1,19 @@
 """Results as the command line prints them."""
 
-from typing import TYPE_CHECKING
-
 from rich.console import Console
 from rich.text import Text
 
 from lkmnd.analysis.sentences import cause_sentences
 from lkmnd.analysis.uses import use_sentences
 from lkmnd.report import cards
-from lkmnd.report.answers import by_accuracy
-from lkmnd.report.comparison_page import differences_table, models_table
+from lkmnd.report.answers import ReportedStudy, by_accuracy
+from lkmnd.report.comparison_page import ReportedComparison, differences_table, models_table
 from lkmnd.report.elements import Card, texts_of
 from lkmnd.report.plain_text import plain_console, print_table
 from lkmnd.report.tables import model_table
 
-if TYPE_CHECKING:
-    from lkmnd.api.compare import StudyComparison
-    from lkmnd.api.result import StudyResult
 
-
-def print_study(result: "StudyResult", paths: cards.Paths) -> None:
+def print_study(result: ReportedStudy, paths: cards.Paths) -> None:
     """Print the finding for every model and then, where the eye lands, the report's decisions."""
     console = plain_console()
     for answers in by_accuracy(result.answers).values():
@@ -36,7 +30,7 @@ def print_study(result: "StudyResult", paths: cards.Paths) -> None:
     console.print(f"The report is {paths.folder / 'report.html'}", soft_wrap=True)
 
 
-def print_comparison(comparison: "StudyComparison") -> None:
+def print_comparison(comparison: ReportedComparison) -> None:
     """Print the table of models, and that of their differences."""
     console = plain_console()
     for table in (models_table(comparison), differences_table(comparison)):
