@@ -2,7 +2,8 @@
 lkmnd: how much user history does a recommender need?
 
 ``__init__.pyi`` lists the public names. Each is imported on first use, because every ``lenskit``
-command loads this package.
+command loads this package, and so does pytest, for the plug-in. This mark keeps pytest from warning
+if a program has imported the package first: PYTEST_DONT_REWRITE
 """
 
 import lazy_loader
