@@ -34,7 +34,7 @@ def test_the_use_that_needs_the_history_is_named(cli, tmp_path, generate, model,
     result = lkmnd.load_results(out)
     assert result.uses.needs.tolist() == [use]
     assert words in printed.output
-    sections = {section.title: section.blocks for section in study_page(result).sections}
+    sections = {section.title: section.elements for section in study_page(result).sections}
     assert words in sections["Which use needs the history"][0].text
     for policy in ("training-only", "profile-only"):
         with pytest.raises(lkmnd.InputError, match="cuts one use of history"):
