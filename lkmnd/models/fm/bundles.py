@@ -14,7 +14,7 @@ from lkmnd.kernels import Codes, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.simd import LANES
 
-_MANY_RATINGS = 256
+_MANY_RATINGS = 400
 """A row with this many is a bundle of its own. 16 such rows would not stay in a near cache."""
 
 

@@ -22,7 +22,7 @@ _INITIAL_FACTOR_PRECISION = 30
 _INITIAL_BIAS_PRECISION = 5
 _BUNDLE_COST = 100
 """Drawing a bundle's rows takes about as long as this many slots."""
-_PART_COST = 2_000_000
+_PART_COST = 3_000_000
 """The slots times the lanes of a row that are worth a thread."""
 _PART_FLOATS = 400_000
 """The floats that are worth a thread in a plain pass over the rows."""

@@ -13,11 +13,19 @@ import numpy as np
 from lkmnd.kernels import Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, Vector, aligned_zeros, load, peek, root, splat, store, total
 from lkmnd.models.fm.bundles import Bundles
-from lkmnd.models.fm.layout import AHEAD, BIAS, ERROR, FACTORS, Lookup
-from lkmnd.models.fm.transposing import gather_columns, prefetch_rows, scatter_columns
+from lkmnd.models.fm.layout import BIAS, ERROR, FACTORS, Lookup
+from lkmnd.models.fm.transposing import (
+    QUAD,
+    gather_columns,
+    gather_quad,
+    prefetch_rows,
+    scatter_columns,
+)
 
 FILLER = 0
 """The lane that is 1 in the row of a slot without a rating, whose other lanes are 0."""
+_AHEAD = 4 * LANES
+"""A slot's rows are prefetched this many slots before they are read."""
 
 
 class Relaxation(NamedTuple):
@@ -95,11 +103,11 @@ def draw_rows(
         n_slots = peek(bundles.starts, bundle + 1) - start
         is_single = bundle < bundles.n_single
         prefetch_rows(rows, members, (bundle + 1) * LANES)
-        gather_columns(rows, members, bundle * LANES, n_lanes, own, 0)
+        gather_columns(rows, members, bundle * LANES, n_lanes, own)
         _gather_design(start, n_slots, targets, second, third, n_lanes, scratch)
         if prior_offsets is not None:
             prefetch_rows(prior_offsets, members, (bundle + 1) * LANES)
-            gather_columns(prior_offsets, members, bundle * LANES, n_lanes, offsets, 0)
+            gather_columns(prior_offsets, members, bundle * LANES, n_lanes, offsets)
 
         change = splat(0)
         for lane in range(BIAS, n_lanes):
@@ -144,27 +152,38 @@ def _gather_design(
     design = scratch.design
     stride = design.shape[1]
     for at in range(0, n_slots, LANES):
-        prefetch_rows(second.rows, second.codes, start + at + AHEAD)
-        gather_columns(second.rows, second.codes, start + at, n_lanes, design, at)
+        prefetch_rows(second.rows, second.codes, start + at + _AHEAD)
 
         # The others' biases come off the target, and x gets a 1 in their place.
-        is_rating = splat(1) - load(design, FILLER * stride + at)
-        errors = load(targets, start + at) - load(design, BIAS * stride + at)
-        errors -= is_rating * load(scratch.own, BIAS * LANES)
-        store(design, BIAS * stride + at, is_rating)
-        if third is not None:
-            prefetch_rows(third.rows, third.codes, start + at + AHEAD)
-            gather_columns(third.rows, third.codes, start + at, n_lanes, scratch.third, 0)
-            errors -= load(scratch.third, BIAS * LANES)
+        is_filler, biases, c, d = gather_quad(second.rows, second.codes, start + at, 0)
+        errors = load(targets, start + at) - biases
+        errors -= _set_x(scratch, BIAS, at, splat(1) - is_filler)
+        errors -= _set_x(scratch, FACTORS, at, c) + _set_x(scratch, FACTORS + 1, at, d)
 
-        for lane in range(FACTORS, n_lanes):
-            x = load(design, lane * stride + at)
-            if third is not None:
-                errors -= x * load(scratch.third, lane * LANES)
-                x += load(scratch.third, lane * LANES)
-                store(design, lane * stride + at, x)
-            errors -= x * load(scratch.own, lane * LANES)
+        # Further quads hold factors alone.
+        for lane in range(QUAD, n_lanes, QUAD):
+            a, b, c, d = gather_quad(second.rows, second.codes, start + at, lane)
+            errors -= _set_x(scratch, lane, at, a) + _set_x(scratch, lane + 1, at, b)
+            errors -= _set_x(scratch, lane + 2, at, c) + _set_x(scratch, lane + 3, at, d)
+
+        # The third field's factors add to x, and interact with both other fields'.
+        if third is not None:
+            prefetch_rows(third.rows, third.codes, start + at + _AHEAD)
+            gather_columns(third.rows, third.codes, start + at, n_lanes, scratch.third)
+            errors -= load(scratch.third, BIAS * LANES)
+            for lane in range(FACTORS, n_lanes):
+                x = load(design, lane * stride + at)
+                factor = load(scratch.third, lane * LANES)
+                errors -= factor * (x + load(scratch.own, lane * LANES))
+                store(design, lane * stride + at, x + factor)
         store(design, ERROR * stride + at, errors)
+
+
+@inline
+def _set_x(scratch: Scratch, lane: int, at: int, x: Vector) -> Vector:
+    """Store a lane of the design vectors, and return what it adds to the predictions."""
+    store(scratch.design, lane * scratch.design.shape[1] + at, x)
+    return x * load(scratch.own, lane * LANES)
 
 
 @inline

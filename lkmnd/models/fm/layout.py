@@ -15,7 +15,7 @@ ERROR = 0
 BIAS = 1
 FACTORS = 2
 """The lane of the first factor."""
-AHEAD = 32
+AHEAD = 24
 """A rating's rows are prefetched this many ratings before they are read."""
 
 

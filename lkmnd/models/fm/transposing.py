@@ -12,38 +12,51 @@ from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from lkmnd.kernels import Codes, Floats, inline
-from lkmnd.kernels.simd import LANES, _address, _holds_floats, _vector, load, peek, prefetch, store
+from lkmnd.kernels.simd import (
+    LANES,
+    Vector,
+    _address,
+    _holds_floats,
+    _mask,
+    _vector,
+    load,
+    peek,
+    prefetch,
+    store,
+)
 
 QUAD = 4
 _OFFSETS = UniTuple(types.intp, QUAD)
 
 
 @inline
-def gather_columns(
-    rows: Floats, codes: Codes, first: int, n_lanes: int, columns: Floats, at: int
-) -> None:
-    """
-    ``columns[:n_lanes, at : at + 16] = rows[codes[first : first + 16], :n_lanes].T``.
+def gather_quad(
+    rows: Floats, codes: Codes, first: int, lane: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """``rows[codes[first : first + 16], lane : lane + 4].T``."""
+    a, b, c, d = _transpose_quads(
+        _load_quads(rows, _quad_offsets(rows, codes, first, lane)),
+        _load_quads(rows, _quad_offsets(rows, codes, first + 1, lane)),
+        _load_quads(rows, _quad_offsets(rows, codes, first + 2, lane)),
+        _load_quads(rows, _quad_offsets(rows, codes, first + 3, lane)),
+    )
+    return a, b, c, d
 
-    ``n_lanes`` is rounded up to whole quads.
-    """
-    stride = columns.shape[1]
+
+@inline
+def gather_columns(rows: Floats, codes: Codes, first: int, n_lanes: int, columns: Floats) -> None:
+    """``columns[:n_lanes] = rows[codes[first : first + 16], :n_lanes].T``, in whole quads."""
     for lane in range(0, n_lanes, QUAD):
-        a, b, c, d = _transpose_quads(
-            _load_quads(rows, _quad_offsets(rows, codes, first, lane)),
-            _load_quads(rows, _quad_offsets(rows, codes, first + 1, lane)),
-            _load_quads(rows, _quad_offsets(rows, codes, first + 2, lane)),
-            _load_quads(rows, _quad_offsets(rows, codes, first + 3, lane)),
-        )
-        store(columns, lane * stride + at, a)
-        store(columns, (lane + 1) * stride + at, b)
-        store(columns, (lane + 2) * stride + at, c)
-        store(columns, (lane + 3) * stride + at, d)
+        a, b, c, d = gather_quad(rows, codes, first, lane)
+        store(columns, lane * LANES, a)
+        store(columns, (lane + 1) * LANES, b)
+        store(columns, (lane + 2) * LANES, c)
+        store(columns, (lane + 3) * LANES, d)
 
 
 @inline
 def scatter_columns(rows: Floats, codes: Codes, first: int, n_lanes: int, columns: Floats) -> None:
-    """The inverse of :func:`gather_columns`, for ``columns`` of one vector each."""
+    """The inverse of :func:`gather_columns`."""
     for lane in range(0, n_lanes, QUAD):
         a, b, c, d = _transpose_quads(
             load(columns, lane * LANES),
@@ -61,8 +74,11 @@ def scatter_columns(rows: Floats, codes: Codes, first: int, n_lanes: int, column
 def prefetch_rows(rows: Floats, codes: Codes, first: int) -> None:
     """Ask for the rows ``codes[first : first + 16]``, if there are that many codes."""
     if first + LANES <= len(codes):
+        # Most models have rows of one vector, and are spared the set-up of the second loop.
         width = rows.shape[1]
-        for lane in range(0, width, LANES):
+        for n in range(LANES):
+            prefetch(rows, peek(codes, first + n) * width)
+        for lane in range(LANES, width, LANES):
             for n in range(LANES):
                 prefetch(rows, peek(codes, first + n) * width + lane)
 
@@ -91,8 +107,7 @@ def _quad_addresses(context: Any, builder: Any, signature: Any, args: Any) -> li
 
 def _pick(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     """Some lanes of two vectors, numbered through the left and then the right."""
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-    return builder.shuffle_vector(left, right, mask)
+    return builder.shuffle_vector(left, right, _mask(lanes))
 
 
 @intrinsic
