@@ -1,7 +1,9 @@
 """A window: the events that a model is trained on, and the forms that derive from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from lkmnd.data.entities import Entities, decoded
 from lkmnd.data.log import Log, Rows, sort_order, take_columns
 from lkmnd.data.matrix import Matrix
+from lkmnd.data.ordering import pairs_ascend, reordered, rough_time_order
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 from lkmnd.kernels.grouping import count_keys, group_rows
 
@@ -84,12 +87,15 @@ class Window:
 
     def take(self, rows: Rows) -> Self:
         """Some of the events, under the same numbering."""
+        return self._take(rows, getitem)
+
+    def _take(self, rows: Rows, pick: Callable[[Any, Any], Any]) -> Self:
         return replace(
             self,
-            user_codes=self.user_codes[rows],
-            item_codes=self.item_codes[rows],
-            times=None if self.times is None else self.times[rows],
-            ratings=None if self.ratings is None else self.ratings[rows],
+            user_codes=pick(self.user_codes, rows),
+            item_codes=pick(self.item_codes, rows),
+            times=None if self.times is None else pick(self.times, rows),
+            ratings=None if self.ratings is None else pick(self.ratings, rows),
             columns=take_columns(self.columns, rows),
             meets_condition=None if self.meets_condition is None else self.meets_condition[rows],
         )
@@ -112,8 +118,8 @@ class Window:
         """The events in time order. Ties are ordered by content, as in a log."""
         if self.in_time_order or self.times is None or not len(self):
             return self
-        if _pairs_ascend(self.user_codes, self.item_codes):  # as in LensKit's data sets
-            events = self.take(_rough_time_order(self.times))
+        if pairs_ascend(self.user_codes, self.item_codes):  # as in LensKit's data sets
+            events = self._take(rough_time_order(self.times), reordered)
             assert events.times is not None
             if np.all(events.times[1:] >= events.times[:-1]):
                 return replace(events, in_time_order=True)
@@ -203,23 +209,6 @@ def session_codes(sessions: pa.Array) -> Codes:
     if pa.types.is_dictionary(sessions.type):
         sessions = sessions.indices
     return np.asarray(sessions.dictionary_encode().indices.fill_null(-1))
-
-
-def _pairs_ascend(users: Codes, items: Codes) -> bool:
-    """Whether the events are ordered by user and then by item, and no pair repeats."""
-    is_next_item = (users[1:] == users[:-1]) & (items[1:] > items[:-1])
-    return bool(np.all((users[1:] > users[:-1]) | is_next_item))
-
-
-def _rough_time_order(times: Longs) -> Longs:
-    """A stable order by time, except that it takes times a fraction of a second apart as tied."""
-    # Sorting numbers is faster than sorting an index, so each time's low bits hold its position.
-    position_mask = (1 << len(times).bit_length()) - 1
-    keys = times & ~position_mask
-    keys |= np.arange(len(times), dtype=np.uint32)
-    keys.sort()
-    keys &= position_mask
-    return keys
 
 
 def _renumbered(entities: Entities, codes: Codes) -> tuple[Entities, Codes]:

@@ -283,23 +283,25 @@ def smaller(_: Any, left: Any, right: Any) -> Any:
     return _vector(_vector, _vector), emit
 
 
-def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
+def define_operator(kind: Any, operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
+    """Let some operators on two vectors of this kind stand for an instruction."""
+
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
             # "contract" lets a product and a sum fuse; unlike fastmath, it leaves NaN alone.
             return getattr(builder, instruction)(*args, flags=["contract"])
 
-        return _vector(_vector, _vector), emit
+        return kind(kind, kind), emit
 
     def choose(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+        return (lambda left, right: apply(left, right)) if left == right == kind else None
 
     for function in operators:
         overload(function, strict=False, jit_options={"forceinline": True})(choose)
 
 
-_define((operator.add, operator.iadd), "fadd")
-_define((operator.sub, operator.isub), "fsub")
-_define((operator.mul, operator.imul), "fmul")
-_define((operator.truediv,), "fdiv")
+define_operator(_vector, (operator.add, operator.iadd), "fadd")
+define_operator(_vector, (operator.sub, operator.isub), "fsub")
+define_operator(_vector, (operator.mul, operator.imul), "fmul")
+define_operator(_vector, (operator.truediv,), "fdiv")

@@ -1,12 +1,13 @@
 """Each item's best neighbours. One row is summed at a time, so no item-by-item matrix is held."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.selection import move_largest_first
-from lkmnd.kernels.simd import prefetch
+from lkmnd.kernels.simd import peek, prefetch
 from lkmnd.kernels.threads import run_parts, run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
 from lkmnd.models.temporal.decay import Doubles, weight_of
@@ -15,12 +16,13 @@ from lkmnd.models.temporal.pairing import (
     N_PAIR_HALF_LIVES,
     Pairing,
     age_in_ticks,
+    kinds_from,
     neighbourhood,
-    pair_kind,
     place_ahead,
     prefetch_around,
+    weighted_decays,
 )
-from lkmnd.models.temporal.rungs import add_rungs
+from lkmnd.models.temporal.quads import load_quad, quad_of, store_quad
 
 _LEAST_PAIR = 1e-30
 """What a pair weighs at least, so that a sum above 0 marks a neighbour as met."""
@@ -41,37 +43,43 @@ def find_neighbours(pairing: Pairing, weights: Doubles, config: TimeKNNConfig) -
     """Each item's best neighbours, given a weight for each kind (row) and half-life (column)."""
     item_starts = pairing.by_item.starts
     n_events = np.diff(item_starts)
-    room = np.minimum(n_events * (2 * config.max_distance), config.save_nbrs)
+    most_kept = min(config.save_nbrs, len(n_events))
+    room = np.minimum(n_events * (2 * config.max_distance), most_kept)
+    room_starts = np.append(0, np.cumsum(room))
+    items = np.empty(room_starts[-1], np.int32)
+    scores = np.empty(room_starts[-1], np.float32)
     sizes = np.zeros(len(item_starts), np.int64)
-    weights = frozen(weights, np.float64)
+    weights = frozen(weights.T, np.float64)
 
-    def find(first: int, last: int) -> tuple[Codes, Floats]:
-        items = np.empty(room[first:last].sum(), np.int32)
-        scores = np.empty(len(items), np.float32)
-        count = _find_neighbours(
+    def find(first: int, last: int) -> None:
+        own_room = slice(room_starts[first], room_starts[last])
+        _find_neighbours(
             pairing,
             weights,
             shrinkage=config.shrinkage,
             n_kept=config.save_nbrs,
             first_item=first,
             last_item=last,
-            found_items=items,
-            found_scores=scores,
+            found_items=items[own_room],
+            found_scores=scores[own_room],
             sizes=sizes[1:],
         )
-        return items[:count], scores[:count]
 
-    cuts = weighted_cuts(item_starts, 20_000)
-    parts = run_ranges(find, cuts)
+    cuts = weighted_cuts(item_starts, max(20_000, len(n_events) / 2))
+    run_ranges(find, cuts)
     starts = np.cumsum(sizes)
-    found = Neighbours(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32))
 
-    def copy(part: int) -> None:
-        entries = slice(starts[cuts[part]], starts[cuts[part + 1]])
-        found.items[entries], found.scores[entries] = parts[part]
+    # Each range has filled the start of its room. Close the gaps, and give back what is left.
+    def close_gaps(part: int) -> None:
+        values = (items, scores)[part]
+        for first, last in pairwise(cuts):
+            filled = values[room_starts[first] :][: starts[last] - starts[first]]
+            values[starts[first] : starts[last]] = filled
 
-    run_parts(copy, len(parts))
-    return found
+    run_parts(close_gaps, 2)
+    items.resize(starts[-1], refcheck=False)
+    scores.resize(starts[-1], refcheck=False)
+    return Neighbours(starts, items, scores)
 
 
 @kernel
@@ -85,15 +93,15 @@ def _find_neighbours(
     found_items: Codes,
     found_scores: Floats,
     sizes: Longs,
-) -> int:
+) -> None:
     """
-    ``score(i, j) = Σ_pairs Σ_h weights[kind, h] * vote * decay_h / (count_h(i) + shrinkage)``.
+    ``score(i, j) = Σ_pairs Σ_h weights[h, kind] * vote * decay_h / (count_h(i) + shrinkage)``.
 
-    Writes the largest of each item's scores, and their number. Returns how many were written.
+    Writes the largest of each item's scores, and their number.
     """
     sums = np.zeros(len(sizes), np.float32)
     keys = np.empty(len(sizes) + 1, np.int64)
-    counts = np.empty((1, N_PAIR_HALF_LIVES))
+    inverses = np.empty(N_PAIR_HALF_LIVES)
     scaled = np.empty((N_PAIR_HALF_LIVES, N_KINDS))
     by_kind = np.empty(N_KINDS, np.float32)
     bits = sums.view(np.int32)
@@ -102,7 +110,7 @@ def _find_neighbours(
     n_found = 0
     for item in range(first_item, last_item):
         # An item with many events meets so many of all items that none need to be listed.
-        _divide_by_counts(pairing, item, weights, shrinkage, counts, scaled)
+        _divide_by_counts(pairing, item, weights, shrinkage, inverses, scaled)
         if (starts[item + 1] - starts[item]) * _DENSE_PAIRS > len(sums):
             _sum_pairs(pairing, item, scaled, by_kind, sums, keys, False)
             n_met = _keys_of_all(keys, bits)
@@ -115,10 +123,10 @@ def _find_neighbours(
             n_left = _drop_most_of_the_small(keys[:n_met], n_kept, sample)
             move_largest_first(keys[:n_left], n_kept)
         for slot in range(sizes[item]):
-            found_items[n_found] = np.uint32(keys[slot])
-            found_scores[n_found] = np.int32(keys[slot] >> 32).view(np.float32)
-            n_found += 1
-    return n_found
+            at = np.uintp(n_found + slot)
+            found_items[at] = np.uint32(keys[slot])
+            found_scores[at] = np.int32(keys[slot] >> 32).view(np.float32)
+        n_found += sizes[item]
 
 
 @inline
@@ -127,20 +135,18 @@ def _divide_by_counts(
     item: int,
     weights: Doubles,
     shrinkage: float,
-    counts: Doubles,
+    inverses: Doubles,
     scaled: Doubles,
 ) -> None:
-    """``scaled[h, kind] = weights[kind, h] / (count_h(item) + shrinkage)``."""
+    """``scaled[h, kind] = weights[h, kind] / (count_h(item) + shrinkage)``."""
     by_item = pairing.by_item
-    for rung in range(N_PAIR_HALF_LIVES):
-        counts[0, rung] = shrinkage
+    counts = quad_of(shrinkage)
     for event in range(by_item.starts[item], by_item.starts[item + 1]):
         tick = age_in_ticks(by_item.times[np.uintp(event)], pairing.decay)
-        add_rungs(counts, 0, pairing.decay.table, tick, weight_of(by_item.votes, event))
+        counts += weighted_decays(pairing.decay, tick, weight_of(by_item.votes, event))
+    store_quad(inverses, 0, quad_of(1.0) / counts)
     for rung in range(N_PAIR_HALF_LIVES):
-        inverse = 1 / counts[0, rung]
-        for kind in range(N_KINDS):
-            scaled[rung, kind] = weights[kind, rung] * inverse
+        store_quad(scaled, rung, load_quad(weights, rung) * quad_of(inverses[rung]))
 
 
 @inline
@@ -165,22 +171,22 @@ def _sum_pairs(
         # What a pair of each kind weighs at this event's age.
         vote = weight_of(by_item.votes, event)
         tick = age_in_ticks(by_item.times[np.uintp(event)], pairing.decay)
-        for kind in range(N_KINDS):
-            weight = 0.0
-            for rung in range(N_PAIR_HALF_LIVES):
-                weight += scaled[rung, kind] * pairing.decay.table[tick, rung]
-            by_kind[kind] = vote * weight + _LEAST_PAIR
+        weights = quad_of(0.0)
+        for rung in range(N_PAIR_HALF_LIVES):
+            decay = peek(pairing.decay.table, N_PAIR_HALF_LIVES * tick + rung)
+            weights += load_quad(scaled, rung) * quad_of(decay)
+        store_quad(by_kind, 0, quad_of(vote) * weights + quad_of(_LEAST_PAIR))
 
         place = pairing.places[np.uintp(event)]
-        first, first_tied, last_tied, last = neighbourhood(pairing.spans, place)
+        first, last = neighbourhood(pairing, place)
+        kinds = kinds_from(pairing, place)
         for other in range(first, last):
-            neighbour = np.uint32(pairing.items[np.uintp(other)])
-            kind = pair_kind(place, other, first_tied, last_tied)
+            neighbour = np.uint32(peek(pairing.items, other))
             before = sums[neighbour]
-            sums[neighbour] = before + by_kind[np.uintp(kind)]
+            sums[neighbour] = before + by_kind[peek(pairing.kinds, kinds + other)]
             if lists_met:
                 met[n_met] = neighbour
-                n_met += np.uintp(before == 0)
+                n_met += np.uintp(np.float32(before).view(np.int32) == 0)
     sums[item] = 0
     return int(np.intp(n_met))
 

@@ -1,13 +1,13 @@
 """What the item-to-item term would have said of each target, for all its weights at once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.grouping import group_rows
-from lkmnd.kernels.simd import LANES, aligned_zeros, load, prefetch, splat, store
+from lkmnd.kernels.simd import LANES, aligned_zeros, load, peek, prefetch, splat, store
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
 from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles, weight_of
@@ -21,13 +21,14 @@ from lkmnd.models.temporal.pairing import (
     Pairing,
     age_in_ticks,
     count_kinds,
+    kinds_to,
     neighbourhood,
     place_ahead,
     prefetch_around,
-    reverse_kind,
+    weighted_decays,
 )
-from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, fill_recencies, step_decays
-from lkmnd.models.temporal.rungs import add_rungs
+from lkmnd.models.temporal.quads import load_quad, quad_of, store_quad, zero_below
+from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, recencies_at, step_decays
 from lkmnd.models.temporal.targets import Targets
 
 type _Slots = NDArray[np.uint32]
@@ -36,11 +37,10 @@ _N_PAIR_WEIGHTS = N_KINDS * N_PAIR_HALF_LIVES
 _SAMPLED_EVENTS = 5000
 _TINY = 1e-12
 """Smaller factors count as 0, so that no product is a subnormal number, which would be slow."""
-_N_SPARE = 8
-_FIRST_SLOT = 2 * _N_SPARE
+_N_SPARE = 16
 """
-An item that does not matter has slot 0, whose sums stay 0. Its pairs go to the spare slots just
-below this one, in turn, which is faster than a branch that cannot be foreseen.
+The items that do not matter share the first slots, whose sums are never read. Adding their pairs
+there is faster than a branch that cannot be foreseen.
 """
 
 
@@ -89,7 +89,17 @@ class Replay(NamedTuple):
     counts: Doubles
     """By source and half-life: the count of its item at the cutoff, decayed to the window's end."""
     shrinkage: float
-    by_step: Doubles
+    by_step: Floats
+
+
+class _Sources(NamedTuple):
+    """Room for one target's latest events, newest first."""
+
+    recent: RecentEvents
+    steps: Codes
+    recencies: Floats
+    factors: Floats
+    """By half-life: the target's score for each kind, and last the share that is not shrunk."""
 
 
 def prepare_replay(
@@ -102,7 +112,7 @@ def prepare_replay(
         histories=histories,
         cutoffs=targets.cutoffs,
         source_starts=np.append(0, np.cumsum(n_sources)),
-        counts=np.zeros((n_sources.sum(), N_PAIR_HALF_LIVES)),
+        counts=np.empty((n_sources.sum(), N_PAIR_HALF_LIVES)),
         shrinkage=config.shrinkage,
         by_step=step_decays(config.max_history),
     )
@@ -114,22 +124,31 @@ def prepare_replay(
 def replay_pairs(pairing: Pairing, replay: Replay) -> PairFeatures:
     """The features of each target, from its history and from the pairs before its cutoff."""
     n_targets = len(replay.items)
+    max_history = len(replay.by_step)
     stride = len(pairing.items) // _SAMPLED_EVENTS + 1
     features = PairFeatures(
         hits=aligned_zeros(n_targets, _N_PAIR_WEIGHTS, LANES),
         totals=aligned_zeros(n_targets, N_PAIR_HALF_LIVES, LANES),
-        kind_counts=count_kinds(pairing.spans, pairing.items, pairing.votes, stride),
+        kind_counts=count_kinds(pairing, stride),
     )
     items, numbers = np.unique(replay.items, return_inverse=True)
     starts, order = group_rows(numbers.astype(np.int32), len(items))
 
     def sweep(first: int, last: int) -> None:
         some = starts[first : last + 1]
-        _sweep_items(pairing, replay, some, order, room_for_history(), features)
+        sources = _Sources(
+            recent=room_for_history(),
+            steps=np.empty(max_history, np.int32),
+            recencies=aligned_zeros(max_history, LANES),
+            factors=aligned_zeros(max_history, N_KINDS + 1, N_PAIR_HALF_LIVES),
+        )
+        _sweep_items(pairing, replay, some, order, sources, features)
 
     item_starts = pairing.by_item.starts
     work = item_starts[items + 1] - item_starts[items] + 50 * np.diff(starts)
-    run_ranges(sweep, weighted_cuts(np.append(0, np.cumsum(work)), 50_000))
+    run_ranges(
+        sweep, weighted_cuts(np.append(0, np.cumsum(work)), max(50_000, len(item_starts) / 2))
+    )
     return features
 
 
@@ -143,12 +162,15 @@ def _count_at_cutoffs(
     for target in range(len(replay.cutoffs) - 1, -1, -1):
         while event < len(times) and times[np.uintp(event)] < replay.cutoffs[target]:
             tick = age_in_ticks(times[np.uintp(event)], decay)
-            add_rungs(counts, items[np.uintp(event)], decay.table, tick, weight_of(votes, event))
+            decays = weighted_decays(decay, tick, weight_of(votes, event))
+            item = items[np.uintp(event)]
+            store_quad(counts, item, load_quad(counts, item) + decays)
             event += 1
 
+        first_source = replay.source_starts[target]
         for back in range(_n_sources(replay, target)):
             source = histories.items[histories.ends[target] - 1 - back]
-            add_rungs(replay.counts, replay.source_starts[target] + back, counts, source, 1.0)
+            store_quad(replay.counts, first_source + back, load_quad(counts, source))
 
 
 @inline
@@ -163,7 +185,7 @@ def _sweep_items(
     replay: Replay,
     target_starts: Longs,
     order: Codes,
-    recent: RecentEvents,
+    sources: _Sources,
     features: PairFeatures,
 ) -> None:
     """
@@ -175,45 +197,53 @@ def _sweep_items(
     most_targets = 0
     for group in range(len(target_starts) - 1):
         most_targets = max(most_targets, target_starts[group + 1] - target_starts[group])
-    slots = np.zeros(n_items, np.uint32)
-    sources = np.empty(min(most_targets * len(replay.by_step), n_items) + _FIRST_SLOT, np.int32)
-    sums = np.zeros((len(sources), N_KINDS, N_PAIR_HALF_LIVES))
-    steps = np.empty(len(replay.by_step), np.int32)
-    recencies = np.zeros(LANES, np.float32)
+    slots = np.empty(n_items, np.uint32)
+    for item in range(n_items):
+        slots[item] = _spare_slot(item)
+    owners = np.empty(min(most_targets * len(replay.by_step), n_items) + _N_SPARE, np.int32)
+    sums = np.zeros((len(owners), N_KINDS, N_PAIR_HALF_LIVES))
     for group in range(len(target_starts) - 1):
         targets = order[target_starts[group] : target_starts[group + 1]]
         item = replay.items[targets[0]]
 
         # Only the pairs with an item of these targets' histories matter.
-        n_slots = _FIRST_SLOT
+        n_slots = _N_SPARE
         for target in targets:
-            n_slots = _give_slots(replay, target, item, n_slots, slots, sources)
+            n_slots = _give_slots(replay, target, item, n_slots, slots, owners)
 
         event = pairing.by_item.starts[item]
         for at in range(len(targets) - 1, -1, -1):
             target = targets[at]
             event = _add_pairs(pairing, item, event, replay.cutoffs[target], slots, sums)
-            _sum_over_history(
-                replay, pairing.decay, target, slots, sums, recent, steps, recencies, features
-            )
 
-        for slot in range(_FIRST_SLOT, n_slots):
-            slots[sources[slot]] = 0
+            # Each source's recencies, times its item's scores, add up to the target's features.
+            size = _describe_sources(replay, pairing.decay, target, slots, sums, sources)
             for kind in range(N_KINDS):
-                for rung in range(N_PAIR_HALF_LIVES):
-                    sums[slot, kind, rung] = 0
+                row = target * _N_PAIR_WEIGHTS + kind * N_PAIR_HALF_LIVES
+                _sum_over_sources(sources, size, kind, features.hits, row)
+            _sum_over_sources(sources, size, N_KINDS, features.totals, target * N_PAIR_HALF_LIVES)
+
+        for slot in range(_N_SPARE, n_slots):
+            slots[owners[slot]] = _spare_slot(owners[slot])
+            for kind in range(N_KINDS):
+                store_quad(sums, slot * N_KINDS + kind, quad_of(0.0))
+
+
+@inline
+def _spare_slot(item: int) -> int:
+    return item & (_N_SPARE - 1)
 
 
 @inline
 def _give_slots(
-    replay: Replay, target: int, item: int, n_slots: int, slots: _Slots, sources: Codes
+    replay: Replay, target: int, item: int, n_slots: int, slots: _Slots, owners: Codes
 ) -> int:
     """Give a slot to each other item of a target's latest events. Returns the slots in use."""
     for back in range(_n_sources(replay, target)):
         source = replay.histories.items[replay.histories.ends[target] - 1 - back]
-        if slots[source] == 0 and source != item:
+        if slots[source] < _N_SPARE and source != item:
             slots[source] = n_slots
-            sources[n_slots] = source
+            owners[n_slots] = source
             n_slots += 1
     return n_slots
 
@@ -233,56 +263,70 @@ def _add_pairs(
         if len(pairing.votes):
             prefetch_around(pairing.votes, ahead)
 
-        # The sources end at the cutoff. The ticks are at hand, and mostly spare reading a time.
         place = pairing.places[np.uintp(event)]
-        first, first_tied, last_tied, last = neighbourhood(pairing.spans, place)
-        while pairing.ticks[last - 1] <= cutoff_tick and pairing.times[last - 1] >= cutoff:
+        first, last = neighbourhood(pairing, place)
+        while not _is_before(pairing, last - 1, cutoff, cutoff_tick):
             last -= 1
 
+        kinds = kinds_to(pairing, place)
         for source in range(first, last):
-            at = np.uintp(source)
-            spare = _N_SPARE + (source & (_N_SPARE - 1))
-            slot = max(np.intp(slots[np.uint32(pairing.items[at])]), spare)
-            row = slot * N_KINDS + reverse_kind(place, source, first_tied, last_tied)
-            vote = weight_of(pairing.votes, source)
-            add_rungs(sums, row, pairing.decay.table, pairing.ticks[at], vote)
+            slot = np.intp(slots[np.uint32(peek(pairing.items, source))])
+            row = slot * N_KINDS + peek(pairing.kinds, kinds - source)
+            decays = load_quad(pairing.decay.table, peek(pairing.ticks, source))
+            if len(pairing.votes):
+                decays = quad_of(peek(pairing.votes, source)) * decays
+            store_quad(sums, row, load_quad(sums, row) + decays)
         event += 1
     return event
 
 
 @inline
-def _sum_over_history(
-    replay: Replay,
-    decay: PairDecay,
-    target: int,
-    slots: _Slots,
-    sums: Doubles,
-    recent: RecentEvents,
-    steps: Codes,
-    recencies: Floats,
-    features: PairFeatures,
-) -> None:
-    """Add each latest event's recencies, times its item's scores, to the target's features."""
-    size = read_recent(replay.histories, target, recent, len(steps))
-    count_steps(recent.ages, size, steps)
-    cutoff_tick = age_in_ticks(replay.cutoffs[target], decay)
-    first_source = replay.source_starts[target]
-    first_total = target * N_PAIR_HALF_LIVES
-    first_hit = target * _N_PAIR_WEIGHTS
-    for back in range(size):
-        fill_recencies(recent.ages[back], replay.by_step, steps[back], recencies)
-        weights = load(recencies, 0) * splat(np.float32(recent.strengths[back]))
-        slot = slots[np.uint32(recent.items[back])]
-        for rung in range(N_PAIR_HALF_LIVES):
-            count = replay.counts[np.uintp(first_source + back), rung]
-            scale = 1 / (count + replay.shrinkage * decay.table[cutoff_tick, rung])
-            _add_row(features.totals, first_total + rung, count * scale, weights)
-            for kind in range(N_KINDS):
-                row = first_hit + kind * N_PAIR_HALF_LIVES + rung
-                _add_row(features.hits, row, sums[slot, kind, rung] * scale, weights)
+def _is_before(pairing: Pairing, place: int, cutoff: int, cutoff_tick: np.uint32) -> bool:
+    """The ticks are at hand, and mostly spare reading a time."""
+    tick = peek(pairing.ticks, place)
+    return bool(tick > cutoff_tick or (tick == cutoff_tick and peek(pairing.times, place) < cutoff))
 
 
 @inline
-def _add_row(table: Floats, row: int, factor: float, vector: Any) -> None:
-    single = np.float32(factor if factor > _TINY else 0.0)
-    store(table, row * LANES, load(table, row * LANES) + splat(single) * vector)
+def _describe_sources(
+    replay: Replay, decay: PairDecay, target: int, slots: _Slots, sums: Doubles, sources: _Sources
+) -> int:
+    """Fill in a target's sources, and return how many there are."""
+    recent = sources.recent
+    size = read_recent(replay.histories, target, recent, len(sources.steps))
+    count_steps(recent.ages, size, sources.steps)
+    cutoff_tick = age_in_ticks(replay.cutoffs[target], decay)
+    shrinkages = quad_of(replay.shrinkage) * load_quad(decay.table, cutoff_tick)
+    tiny = quad_of(_TINY)
+    for back in range(size):
+        recencies = recencies_at(recent.ages[back], replay.by_step, sources.steps[back])
+        store(sources.recencies, back * LANES, recencies * splat(recent.strengths[back]))
+
+        counts = load_quad(replay.counts, replay.source_starts[target] + back)
+        scales = quad_of(1.0) / (counts + shrinkages)
+        first_row = back * (N_KINDS + 1)
+        store_quad(sources.factors, first_row + N_KINDS, zero_below(counts * scales, tiny))
+
+        slot = np.intp(slots[np.uint32(recent.items[back])])
+        scales = quad_of(slot >= _N_SPARE) * scales  # an item is not its own neighbour
+        for kind in range(N_KINDS):
+            scores = load_quad(sums, slot * N_KINDS + kind) * scales
+            store_quad(sources.factors, first_row + kind, zero_below(scores, tiny))
+    return size
+
+
+@inline
+def _sum_over_sources(sources: _Sources, size: int, group: int, table: Floats, row: int) -> None:
+    """``table[row + h] = Σ_s factors[s, group, h] * recencies[s]``, for each half-life ``h``."""
+    first = second = third = fourth = splat(0)
+    for back in range(size):
+        recencies = load(sources.recencies, back * LANES)
+        at = (back * (N_KINDS + 1) + group) * N_PAIR_HALF_LIVES
+        first += splat(peek(sources.factors, at)) * recencies
+        second += splat(peek(sources.factors, at + 1)) * recencies
+        third += splat(peek(sources.factors, at + 2)) * recencies
+        fourth += splat(peek(sources.factors, at + 3)) * recencies
+    store(table, row * LANES, first)
+    store(table, (row + 1) * LANES, second)
+    store(table, (row + 2) * LANES, third)
+    store(table, (row + 3) * LANES, fourth)

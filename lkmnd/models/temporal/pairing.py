@@ -4,17 +4,18 @@ Which events co-occur: those that stand near each other in a user's sequence.
 A pair has a kind, by its order and distance, and the age of the event that it is seen from.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
-from lkmnd.kernels.simd import prefetch
+from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
+from lkmnd.kernels.simd import peek, prefetch
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
 from lkmnd.models.temporal.decay import Doubles, days_between, weight_of
 from lkmnd.models.temporal.events import ByItem, TrainingEvents
+from lkmnd.models.temporal.quads import Quad, load_quad, quad_of
 
 EARLIER, TOGETHER, NEXT, LATER = range(4)
 """The kinds of pair: the neighbour is earlier, at the same time, just after, or later still."""
@@ -31,6 +32,9 @@ _MAX_TICKS = 900 * _TICKS_PER_HALF_LIFE
 
 _LOOKAHEAD = 12
 """How many events ahead a sweep asks for memory, since an item's events lie far apart."""
+
+_BEFORE, _TIED_BEFORE, _TIED_AFTER, _AFTER = range(4)
+"""The columns of ``Pairing.spans``."""
 
 type Spans = NDArray[np.uint8]
 
@@ -55,6 +59,8 @@ class Pairing(NamedTuple):
     """Each event's age."""
     spans: Spans
     """How many of its neighbours are before it, tied before it, tied after it, and after it."""
+    kinds: Spans
+    """The table that :func:`kinds_from` and :func:`kinds_to` point into."""
     by_item: ByItem
     places: Codes
     """Where each event of ``by_item`` stands in that order."""
@@ -88,6 +94,7 @@ def make_pairing(events: TrainingEvents, decay: PairDecay, max_distance: int) ->
         votes=events.user_groups.arranged(events.votes),
         ticks=ticks,
         spans=spans,
+        kinds=_kind_table(max_distance),
         by_item=events.by_item,
         places=events.item_groups.arranged(events.user_groups.places),
         decay=decay,
@@ -101,15 +108,42 @@ def age_in_ticks(time: int, decay: PairDecay) -> np.uint32:
 
 
 @inline
-def neighbourhood(spans: Spans, place: int) -> tuple[Any, Any, Any, Any]:
-    """Where an event's neighbours begin, those at its time begin and end, and the last ones end."""
-    row = np.uintp(place)
-    return (
-        place - np.int64(spans[row, 0]),
-        place - np.int64(spans[row, 1]),
-        place + np.int64(spans[row, 2]) + 1,
-        place + np.int64(spans[row, 3]) + 1,
-    )
+def weighted_decays(decay: PairDecay, tick: int | np.uint32, vote: np.float32) -> Quad:
+    """What an event of this age counts under each half-life."""
+    return quad_of(vote) * load_quad(decay.table, tick)
+
+
+@inline
+def neighbourhood(pairing: Pairing, place: int) -> tuple[int, int]:
+    """Where an event's neighbours begin and end."""
+    first = place - np.int64(peek(pairing.spans, 4 * place + _BEFORE))
+    last = place + np.int64(peek(pairing.spans, 4 * place + _AFTER)) + 1
+    return int(first), int(last)
+
+
+@inline
+def kinds_from(pairing: Pairing, source: int) -> int:
+    """The ``k`` for which ``kinds.flat[k + neighbour]`` is the kind of each pair of a source."""
+    n_before = peek(pairing.spans, 4 * source + _TIED_BEFORE)
+    n_after = peek(pairing.spans, 4 * source + _TIED_AFTER)
+    return _own_kind_index(pairing.kinds, n_before, n_after) - source
+
+
+@inline
+def kinds_to(pairing: Pairing, neighbour: int) -> int:
+    """The ``k`` for which ``kinds.flat[k - source]`` is the kind of each pair of a neighbour."""
+    n_before = peek(pairing.spans, 4 * neighbour + _TIED_BEFORE)
+    n_after = peek(pairing.spans, 4 * neighbour + _TIED_AFTER)
+    return _own_kind_index(pairing.kinds, n_after, n_before) + neighbour
+
+
+@inline
+def _own_kind_index(kinds: Spans, n_tied_behind: int, n_tied_ahead: int) -> int:
+    """Where an event itself stands in the flat table of kinds."""
+    behind = np.intp(n_tied_behind)
+    ahead = np.intp(n_tied_ahead)
+    row = (behind + ahead) * (NEXT_STEPS + 1) + max(NEXT_STEPS - ahead, 0)
+    return int(row * kinds.shape[2] + len(kinds) // 2 + behind)
 
 
 @inline
@@ -127,32 +161,32 @@ def prefetch_around(values: NDArray[np.generic], place: int) -> None:
 
 
 @kernel
-def count_kinds(spans: Spans, items: Codes, votes: Floats, stride: int) -> Doubles:
+def count_kinds(pairing: Pairing, stride: int) -> Doubles:
     """The mean number of pairs of each kind, over every ``stride``-th event, by their votes."""
     counts = np.zeros(N_KINDS)
     total = 1e-20
-    for place in range(0, len(items), stride):
-        vote = weight_of(votes, place)
+    for place in range(0, len(pairing.items), stride):
+        vote = weight_of(pairing.votes, place)
         total += vote
-        first, first_tied, last_tied, last = neighbourhood(spans, place)
+        first, last = neighbourhood(pairing, place)
+        kinds = kinds_from(pairing, place)
         for other in range(first, last):
-            if items[other] != items[place]:
-                counts[pair_kind(place, other, first_tied, last_tied)] += vote
+            if pairing.items[other] != pairing.items[place]:
+                counts[peek(pairing.kinds, kinds + other)] += vote
     return counts / total
 
 
-@inline
-def pair_kind(source: int, neighbour: int, first_tied: int, last_tied: int) -> int:
-    """The kind of a pair, given the range of the events at the time of ``source``."""
-    last_next = max(last_tied, source + NEXT_STEPS + 1)
-    return int(neighbour >= first_tied) + int(neighbour >= last_tied) + int(neighbour >= last_next)
+def _kind_table(max_distance: int) -> Spans:
+    """
+    The kinds of an event's neighbours, from ``max_distance`` steps before the first at its time.
 
-
-@inline
-def reverse_kind(neighbour: int, source: int, first_tied: int, last_tied: int) -> int:
-    """The same kind, given the range of the events at the time of ``neighbour``."""
-    first_next = min(first_tied, neighbour - NEXT_STEPS)
-    return int(source < last_tied) + int(source < first_tied) + int(source < first_next)
+    The first axis is how many others are at its time, and the second how many are ``NEXT``.
+    """
+    n_tied = np.arange(2 * max_distance + 1)[:, None, None]
+    n_next = np.arange(NEXT_STEPS + 1)[:, None]
+    steps = np.arange(-max_distance, 2 * max_distance + 1)
+    is_up_to = [steps < 0, steps <= n_tied, steps <= n_tied + n_next]
+    return frozen(np.select(is_up_to, [EARLIER, TOGETHER, NEXT], LATER), np.uint8)
 
 
 @kernel
@@ -171,17 +205,17 @@ def _measure_spans(starts: Longs, times: Longs, max_distance: int, spans: Spans)
         is_tied = is_near & (times[np.uintp(place)] == times[np.uintp(place - 1)])
         n_near = (n_near + 1) * is_near
         n_tied = (n_tied + 1) * is_tied
-        spans[np.uintp(place), 0] = min(n_near, max_distance)
-        spans[np.uintp(place), 1] = min(n_tied, max_distance)
+        spans[np.uintp(place), _BEFORE] = min(n_near, max_distance)
+        spans[np.uintp(place), _TIED_BEFORE] = min(n_tied, max_distance)
 
     # An event has neighbours after it, if the next one has any before it.
     n_near = 0
     n_tied = 0
     for place in range(last - 2, first - 1, -1):
-        n_near = (n_near + 1) * (spans[np.uintp(place + 1), 0] > 0)
-        n_tied = (n_tied + 1) * (spans[np.uintp(place + 1), 1] > 0)
-        spans[np.uintp(place), 2] = min(n_tied, max_distance)
-        spans[np.uintp(place), 3] = min(n_near, max_distance)
+        n_near = (n_near + 1) * (spans[np.uintp(place + 1), _BEFORE] > 0)
+        n_tied = (n_tied + 1) * (spans[np.uintp(place + 1), _TIED_BEFORE] > 0)
+        spans[np.uintp(place), _TIED_AFTER] = min(n_tied, max_distance)
+        spans[np.uintp(place), _AFTER] = min(n_near, max_distance)
 
 
 @kernel

@@ -9,6 +9,7 @@ from lkmnd.data.matrix import Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import count_keys
+from lkmnd.kernels.simd import LANES
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.scoring.inputs import UNKNOWN, numbers_in
 from lkmnd.models.scoring.sparse import OwnScores, SparseScores
@@ -185,7 +186,7 @@ class RepeatScorer(TrendingScorer):
             repeat_half_life=half_lives(self.config.repeat_half_life)[0],
             repeat_weights=frozen(self.repeat_weights[np.newaxis], np.float64),
             by_step=step_decays(max_history),
-            recency_weights=frozen(recency_weights, np.float64),
+            recency_weights=frozen(np.pad(recency_weights, (0, LANES - N_RECENCIES)), np.float32),
             neighbours=Neighbours(
                 starts=frozen(neighbours.starts, np.int64),
                 items=frozen(neighbours.items, np.int32),

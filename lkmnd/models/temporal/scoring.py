@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
+from lkmnd.kernels.simd import load, total
 from lkmnd.models.temporal.decay import Doubles, blend_decays
 from lkmnd.models.temporal.histories import (
     MAX_EVENTS,
@@ -19,7 +20,7 @@ from lkmnd.models.temporal.histories import (
     room_for_history,
 )
 from lkmnd.models.temporal.neighbours import Neighbours
-from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, fill_recencies
+from lkmnd.models.temporal.recency import count_steps, recencies_at
 
 _UNTOUCHED = np.float32(-0.0)
 """It adds up as 0 does, but no sum of terms has its bits."""
@@ -35,9 +36,10 @@ class Terms(NamedTuple):
     """The longest of the ladder."""
     repeat_weights: Doubles
     """One row, with a column for each half-life."""
-    by_step: Doubles
+    by_step: Floats
     """The decays for each number of steps up to ``max_history``."""
-    recency_weights: Doubles
+    recency_weights: Floats
+    """Padded to ``LANES``."""
     neighbours: Neighbours
 
 
@@ -50,7 +52,6 @@ class Workspace(NamedTuple):
     decays: Doubles
     blends: Doubles
     steps: Codes
-    recencies: Floats
 
 
 def workspace_for(n_items: int) -> Workspace:
@@ -65,7 +66,6 @@ def workspace_for(n_items: int) -> Workspace:
             decays=np.empty(MAX_EVENTS),
             blends=np.empty((1, MAX_EVENTS)),
             steps=np.empty(MAX_EVENTS, np.int32),
-            recencies=np.empty(N_RECENCIES, np.float32),
         )
         _per_thread.workspace = workspace
     return workspace
@@ -152,15 +152,12 @@ def _sum_terms(histories: QueryEvents, query: int, terms: Terms, workspace: Work
     size = min(size, len(terms.by_step))
     count_steps(recent.ages, size, workspace.steps)
     neighbours = terms.neighbours
-    recencies = workspace.recencies
     for event in range(size):
         item = recent.items[event]
         if item >= len(neighbours.starts) - 1:
             continue
-        fill_recencies(recent.ages[event], terms.by_step, workspace.steps[event], recencies)
-        recency = 0.0
-        for number in range(N_RECENCIES):
-            recency += terms.recency_weights[number] * recencies[number]
+        recencies = recencies_at(recent.ages[event], terms.by_step, workspace.steps[event])
+        recency = total(recencies * load(terms.recency_weights, 0))
         weight = np.float32(recency * recent.strengths[event])
         for at in range(np.uintp(neighbours.starts[item]), np.uintp(neighbours.starts[item + 1])):
             term = weight * neighbours.scores[at]
