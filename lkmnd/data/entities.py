@@ -1,6 +1,7 @@
 """The users or the items of a log: their ids, in one fixed order, and their static attributes."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -69,14 +70,26 @@ class Entities:
         then gives the same result whether its ids are numbers or those numbers as text.
         """
         kept = np.flatnonzero(np.bincount(codes) if used is None else used)
-        ids = self.ids.take(kept)
-        keys = {"id": ids}
-        if not pa.types.is_integer(ids.type):
-            keys = {"length": pc.binary_length(ids), "id": ids}
-        order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
-        kept = kept[order.to_numpy()]
+        if not self._is_in_order:
+            ids = self.ids.take(kept)
+            keys = {"id": ids}
+            if not pa.types.is_integer(ids.type):
+                keys = {"length": pc.binary_length(ids), "id": ids}
+            order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
+            kept = kept[order.to_numpy()]
         if np.array_equal(kept, np.arange(len(self))):
             return self, codes
         numbers = np.zeros(len(self), np.int32)
         numbers[kept] = np.arange(len(kept))
         return self.take(kept), numbers[codes]
+
+    @cached_property
+    def _is_in_order(self) -> bool:
+        """Whether the ids ascend, as those of a log do."""
+        earlier = self.ids[:-1]
+        later = self.ids[1:]
+        ascends = pc.less(earlier, later)
+        if not pa.types.is_integer(self.ids.type):
+            growth = pc.subtract(pc.binary_length(later), pc.binary_length(earlier))
+            ascends = pc.if_else(pc.equal(growth, 0), ascends, pc.greater(growth, 0))
+        return bool(pc.all(ascends, skip_nulls=False).as_py())

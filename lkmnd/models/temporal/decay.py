@@ -29,6 +29,7 @@ _EXPONENT_BIAS = 1023
 _FRACTION_BITS = 52
 
 _EARLIEST = int(np.iinfo(np.int64).min)
+_LATEST = int(np.iinfo(np.int64).max)
 _LADDER = np.logspace(7, -3, 11, base=4, dtype=np.float64)
 """In days, from 45 years down to 22 minutes."""
 AGE_EDGES = np.append(0, 2.0 ** np.arange(-7, 17))
@@ -187,15 +188,25 @@ def _sum_by_age(
     bounds = np.empty(len(edges), np.int64)
     firsts = np.empty(len(edges), np.int64)
     for row in range(first_row, last_row):
-        for edge in range(len(edges)):
-            bounds[edge] = _before(moments[row], edges[edge])
-            firsts[edge] = starts[row]
+        start = starts[row]
+        size = ends[row] - start
+        oldest = times[start] if size else _LATEST
+        newest = times[start + size - 1] if size else _LATEST
 
-        # Bisect for all edges in step, so that no search waits for memory alone.
-        size = ends[row] - starts[row]
+        # Only the edges that fall among the events need a search.
+        first_edge = 0
+        last_edge = 0
+        for edge in range(len(edges)):
+            bound = _before(moments[row], edges[edge])
+            bounds[edge] = bound
+            firsts[edge] = start + size * (bound > newest)
+            first_edge += bound > newest
+            last_edge += bound > oldest
+
+        # Bisect for all of them in step, so that no search waits for memory alone.
         while size:
             half = max(size >> 1, 1)
-            for edge in range(len(edges)):
+            for edge in range(np.uintp(first_edge), np.uintp(last_edge)):
                 is_earlier = times[np.uintp(firsts[edge] + half - 1)] < bounds[edge]
                 firsts[edge] += half * is_earlier
             size -= half

@@ -82,12 +82,8 @@ def _fisher_scoring(hits: Floats, totals: Floats, counts: Doubles, prior: Double
     roots = np.sqrt(counts).astype(np.float32)
     room = aligned_zeros(len(hits) + 3, _STRIDE)
     for _ in range(_MAX_STEPS):
-        # A step relative to each weight. The diagonal slows a falling one, which must stay above 0.
         weights = best.weights
-        slope, information = _derivatives(hits, totals, roots, best, room)
-        gradient = weights * slope + prior * (1 - weights)
-        curvature = information * weights * weights[:, np.newaxis]
-        curvature += np.diag(prior * np.maximum(weights, 1) + np.maximum(-gradient, 0))
+        gradient, curvature = _derivatives(hits, totals, roots, prior, best, room)
         step = np.linalg.solve(curvature, gradient)
         if gradient @ step < _TOLERANCE:
             break
@@ -122,12 +118,13 @@ def _fill_shares(
 
 @kernel
 def _derivatives(
-    hits: Floats, totals: Floats, roots: Floats, point: _Point, slopes: Floats
+    hits: Floats, totals: Floats, roots: Floats, prior: Doubles, point: _Point, slopes: Floats
 ) -> tuple[Doubles, Doubles]:
     """
-    The likelihood's slope ``Σ_n roots[n] * s_n``, and the information ``Σ_n s_n s_nᵀ``.
+    The objective's gradient and curvature, for a step that is relative to each weight.
 
-    Here ``s_n = roots[n] * (hits[:, n] / hit_sums[n] - totals[:, n] / total_sums[n])``.
+    The likelihood has the slope ``Σ_n roots[n] * s_n`` and the information ``Σ_n s_n s_nᵀ``,
+    where ``s_n = roots[n] * (hits[:, n] / hit_sums[n] - totals[:, n] / total_sums[n])``.
     ``slopes`` is room for a chunk of them, with three more rows of zeros.
     """
     n_features = len(hits)
@@ -158,10 +155,17 @@ def _derivatives(
             for feature in range(min(others + 4, n_features)):
                 _add_four_products(slopes, size, feature, others, information)
 
+    # Add the prior. The diagonal also slows a falling weight, which must stay above 0.
+    gradient = np.empty(n_features)
+    curvature = np.empty((n_features, n_features))
     for feature in range(n_features):
-        for other in range(feature):
-            information[feature, other] = information[other, feature]
-    return slope, information[:n_features, :n_features]
+        weight = point.weights[feature]
+        gradient[feature] = weight * slope[feature] + prior[feature] * (1 - weight)
+        for other in range(feature, n_features):
+            curvature[feature, other] = information[feature, other] * weight * point.weights[other]
+            curvature[other, feature] = curvature[feature, other]
+        curvature[feature, feature] += prior[feature] * max(weight, 1) + max(-gradient[feature], 0)
+    return gradient, curvature
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lkmnd.kernels import Codes, Longs, kernel
+from lkmnd.kernels import Codes, Longs, frozen, kernel
 from lkmnd.kernels.selection import move_largest_first
 from lkmnd.models.temporal.decay import Doubles, shifted
 from lkmnd.models.temporal.events import TrainingEvents
@@ -36,9 +36,9 @@ class Leaders(NamedTuple):
 
     def totals(self, values: Doubles) -> Doubles:
         """For each row and column, the sum over all leaders of the row's cutoff."""
-        firsts = np.flatnonzero(np.diff(self.groups, prepend=-1))
-        sizes = np.diff(firsts, append=len(self.groups))
-        return np.add.reduceat(values, firsts).repeat(sizes, axis=0)
+        sums = np.zeros((self.groups.max(initial=0) + 1, values.shape[1]))
+        _add_by_group(frozen(values, np.float64), self.groups, sums)
+        return sums.take(self.groups, axis=0)
 
 
 def find_leaders(events: TrainingEvents, season: tuple[float, float]) -> Leaders:
@@ -61,13 +61,24 @@ def find_leaders(events: TrainingEvents, season: tuple[float, float]) -> Leaders
         np.searchsorted(events.times, shifted(cutoffs, -min(season))),
         leaders,
     )
-    groups, places = np.nonzero(leaders >= 0)
+
+    # In the order of their items, the rows find that item's events in the processor's cache.
+    keys = np.sort(leaders.astype(np.int64) << 32 | np.arange(n_cutoffs)[:, np.newaxis], axis=None)
+    keys = keys[keys >= 0]
+    groups = keys & 0xFFFFFFFF
     return Leaders(
-        items=leaders[groups, places],
+        items=(keys >> 32).astype(np.int32),
         cutoffs=cutoffs[groups],
         groups=groups,
         spacings=np.diff(ages)[groups],
     )
+
+
+@kernel
+def _add_by_group(values: Doubles, groups: Longs, sums: Doubles) -> None:
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            sums[np.uintp(groups[row]), column] += values[row, column]
 
 
 @kernel

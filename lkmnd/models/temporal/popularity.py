@@ -157,17 +157,29 @@ def _add_decayed_counts(
     ages = np.empty(_CHUNK)
     decays = np.empty(_CHUNK)
     blends = np.empty((_N_HORIZONS, _CHUNK))
+    moments = np.empty(_CHUNK, np.uint32)
     for newest in range(len(items) - 1, -1, -_CHUNK):
+        # Events at one time share a moment, and its decays.
         size = min(_CHUNK, newest + 1)
+        n_moments = 0
+        later = times[newest] + 1
         for back in range(size):
-            ages[back] = days_between(times[np.uintp(newest - back)], end)
-            prefetch(counts, _N_HORIZONS * np.intp(items[np.uintp(newest - back)]))
-        blend_decays(ages, size, longest, weights, decays, blends)
+            event = np.uintp(newest - back)
+            n_moments += times[event] != later
+            later = times[event]
+            moments[back] = n_moments - 1
+            ages[np.uintp(n_moments - 1)] = days_between(later, end)
+            prefetch(counts, _N_HORIZONS * np.intp(items[event]))
+
+        blend_decays(ages, n_moments, longest, weights, decays, blends)
+        for horizon in range(_N_HORIZONS):
+            tie_break = weights[horizon, 0] * _TIE_BREAK * longest
+            for moment in range(n_moments):
+                blends[horizon, moment] += tie_break / (longest + ages[moment])
 
         for back in range(size):
             item = np.uint32(items[np.uintp(newest - back)])
             vote = weight_of(votes, newest - back)
-            tie_break = _TIE_BREAK * longest / (longest + ages[back])
+            own = moments[back]
             for horizon in range(_N_HORIZONS):
-                decay = blends[horizon, back] + weights[horizon, 0] * tie_break
-                counts[item, horizon] += vote * decay
+                counts[item, horizon] += vote * blends[horizon, own]
