@@ -10,6 +10,7 @@ import lkmnd
 from lkmnd import Queries
 from lkmnd.data.log import DAY
 from lkmnd.data.window import Window
+from lkmnd.kernels.threads import use_threads
 from lkmnd.models.temporal.decay import AGE_EDGES
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
@@ -43,7 +44,25 @@ def rows(log):
 
 def dense(neighbours):
     parts = (neighbours.scores, neighbours.items, neighbours.starts)
-    return csr_matrix(parts, (N_ITEMS, N_ITEMS)).toarray()
+    n_items = len(neighbours.starts) - 1
+    return csr_matrix(parts, (n_items, n_items)).toarray()
+
+
+def neighbour_table(window, weights, **settings):
+    config = lkmnd.TimeKNNConfig(**settings)
+    events = TrainingEvents(window, config)
+    pairing = make_pairing(events, pair_decay(events, config), config.max_distance)
+    return dense(find_neighbours(pairing, weights, config))
+
+
+def skewed_window(rng, size=4000):
+    """Some items meet few of the others, and some meet most."""
+    rows = {
+        "user": rng.integers(size // 60, size=size),
+        "item": rng.zipf(1.2, size) % 600,
+        "time": 10**9 + 86_400 * rng.integers(50, size=size),
+    }
+    return Window.of_log(lkmnd.read_log(pd.DataFrame(rows)))
 
 
 def test_votes_by_age(log, rows, rng):
@@ -70,17 +89,42 @@ def test_popularity_is_the_blend_of_decayed_counts(log, rows):
 
 @pytest.mark.parametrize("kept", [4, 100])
 def test_neighbours(log, rows, rng, kept):
-    config = lkmnd.TimeKNNConfig(max_distance=4, shrinkage=3, save_nbrs=kept)
     weights = rng.random((4, 4))
-    events = TrainingEvents(Window.of_log(log), config)
-    pairing = make_pairing(events, pair_decay(events, config), config.max_distance)
-    found = dense(find_neighbours(pairing, weights, config))
+    found = neighbour_table(
+        Window.of_log(log), weights, max_distance=4, shrinkage=3, save_nbrs=kept
+    )
 
     end = rows.day.max()
     tables, _ = twin.pair_tables(rows, N_ITEMS, end=end, now=end, max_distance=4, shrinkage=3)
     expected = np.einsum("kh,khij->ij", weights, tables)
     expected[(-expected).argsort(axis=1).argsort(axis=1) >= kept] = 0
     np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_neighbours_of_rare_and_common_items(rng):
+    window = skewed_window(rng)
+    weights = rng.random((4, 4))
+    rows = window.to_frame().assign(item_id=window.item_codes, day=window.times / DAY)
+    decays = twin.decayed(np.floor(rows.day.max() - rows.day), twin.PAIR_LADDER)
+    counts = np.column_stack([np.bincount(rows.item_id, column) for column in decays.T])
+    expected = np.zeros((len(counts), len(counts)))
+    for source, neighbour, kind in twin.pairs(rows, 3):
+        shares = decays[source.Index] / (counts[source.item_id] + 10)
+        expected[source.item_id, neighbour.item_id] += weights[kind] @ shares
+    found = neighbour_table(window, weights, max_distance=3, save_nbrs=600)
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("max_distance", [1, 10, 250])
+def test_the_kept_neighbours_are_the_best_of_all(rng, max_distance):
+    window = skewed_window(rng)
+    weights = rng.random((4, 4))
+    everything = neighbour_table(window, weights, max_distance=max_distance, save_nbrs=600)
+    for kept in (3, 40):
+        found = neighbour_table(window, weights, max_distance=max_distance, save_nbrs=kept)
+        np.testing.assert_array_equal(found[found > 0], everything[found > 0])
+        np.testing.assert_array_equal(np.sort(found)[:, -kept:], np.sort(everything)[:, -kept:])
+        assert np.count_nonzero(found, axis=1).max() == kept
 
 
 def test_a_replayed_target_sees_only_the_pairs_before_its_cutoff(log, rows):
@@ -135,6 +179,45 @@ def test_scores_are_the_sum_of_the_three_terms(log, rows):
             max_history=9,
         )
         np.testing.assert_allclose(found[user], model.shares[1] + personal, rtol=1e-5)
+
+
+def test_a_window_that_is_shared_out_gives_one_model_for_any_thread_count(rng):
+    window = skewed_window(rng, 90_000)
+    queries = Queries.of_users(window.users.ids[:50], int(window.times[-1]) + DAY)
+    found = []
+    for threads in (1, 2, 5):
+        with use_threads(threads):
+            model = lkmnd.TimeKNNScorer()
+            model.fit(window, rng)
+        found.append(model.score_grid(queries, window.items)(0, 50))
+    np.testing.assert_array_equal(found[0], found[1])
+    np.testing.assert_array_equal(found[0], found[2])
+
+
+def test_a_query_lists_only_the_items_that_its_history_touches(log):
+    """Training lacks some of the histories' items, and some items are not asked for."""
+    model = lkmnd.TimeKNNScorer(save_nbrs=2, max_history=1)
+    model.fit(Window.of_log(log, slice(30)), np.random.default_rng(0))
+    sequences = Window.of_log(log).sequences
+    ends = sequences.starts[1:]
+    queries = Queries(
+        user_ids=log.users.ids,
+        query_times=np.full(len(ends), log.times[-1] + DAY),
+        events=sequences.events,
+        starts=ends - 4,
+        ends=ends,
+    )
+    asked = np.arange(N_ITEMS)[:2:-1]
+    own = model.score_sparse(queries, log.items.take(asked)).own(0, len(ends))
+
+    known = model.items.ids()
+    assert len(known) < N_ITEMS - 3
+    table = dense(model.neighbours)
+    for query, end in enumerate(ends):
+        history = sequences.events.item_codes[end - 4 : end]
+        neighbours = known[table[known == history[-1]].any(axis=0)]
+        listed = asked[own.items[own.starts[query] : own.starts[query + 1]]]
+        assert sorted(listed) == sorted({*history, *neighbours} & set(asked))
 
 
 def test_fitting_finds_planted_weights_and_the_optimum(rng):

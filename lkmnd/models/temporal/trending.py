@@ -1,5 +1,7 @@
 """The ``trending`` component."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 from lenskit.data import ItemList, RecQuery, Vocabulary
@@ -63,6 +65,8 @@ class TrendingScorer(ArrayScorer):
                 f"{type(self).__name__} weighs events by their age, but the training data has no "
                 "timestamp column"
             )
+        if self.config.positives == "all":
+            window = replace(window, ratings=None)  # they need not be sorted
         window = window.renumbered().sorted()
         events = TrainingEvents(window, self.config)
         with single_blas():
