@@ -7,8 +7,12 @@ from lenskit.data import ItemList, RecQuery
 from scipy.optimize import linear_sum_assignment
 
 import lkmnd
+from lkmnd.kernels import frozen
 from lkmnd.models.bpr import kernels
 from lkmnd.models.bpr.negatives import draw_negatives, remember
+from lkmnd.models.scoring.factors import item_columns
+from lkmnd.models.topics.base import topic_table
+from lkmnd.models.topics.kernels import grid_chances, pair_chances
 from lkmnd.models.training.positives import positive_rows
 from lkmnd.models.training.repeats import Weighting
 from tests.helpers import fitted, matrix_of
@@ -152,6 +156,20 @@ def test_a_plsa_epoch_equals_its_numpy_twin(topical, rng, size, tempering, repea
     np.testing.assert_allclose(model.user_topics, by_user / by_user.sum(axis=1)[:, None], atol=1e-5)
     by_item = shares.groupby(items).sum()
     np.testing.assert_allclose(model.topic_items.T, by_item / shares.sum(), atol=1e-6)
+
+
+@pytest.mark.twin
+@pytest.mark.parametrize(("n_topics", "n_pairs"), [(1, 0), (3, 1), (10, 16), (16, 33), (37, 100)])
+def test_pairs_of_topic_models_round_exactly_as_the_grid(rng, n_topics, n_pairs):
+    users = topic_table(rng.random((20, n_topics)))
+    items = topic_table(rng.random((30, n_topics)))
+    users[-1] = users[:-1].mean(axis=0)
+    user_codes = frozen(rng.integers(-1, 20, n_pairs), np.int32)
+    item_codes = frozen(rng.integers(-1, 30, n_pairs), np.int32)
+    paired = pair_chances(users, items, user_codes, item_codes, n_topics)
+    grid = grid_chances(users, item_columns(items[:, :n_topics]))[:, : len(items)]
+    np.testing.assert_array_equal(paired, grid[user_codes, item_codes])
+    np.testing.assert_allclose(paired, (users @ items.T)[user_codes, item_codes], rtol=1e-5)
 
 
 def test_the_plsa_likelihood_never_falls(frame):

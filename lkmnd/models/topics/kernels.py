@@ -8,12 +8,12 @@ decides their order. A grid and a list of pairs therefore add up the topics in t
 from math import log
 
 import numpy as np
-from numba import njit
 
 from lkmnd.data.matrix import Lists
-from lkmnd.kernels import Codes, Floats, kernel
+from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store
-from lkmnd.models.scoring.factors import dot, row_offset
+from lkmnd.models.fm.transposing import gather_columns
+from lkmnd.models.scoring.factors import dot
 
 _AHEAD = 16
 """How many interactions ahead rows are fetched from memory."""
@@ -85,20 +85,38 @@ def grid_chances(users: Floats, columns: Floats) -> Floats:
 def pair_chances(
     users: Floats, items: Floats, user_codes: Codes, item_codes: Codes, n_topics: int
 ) -> Floats:
-    """``users[user_codes[n]] . items[item_codes[n]]``, rounded as in :func:`grid_chances`."""
-    chances = np.empty(len(item_codes), np.float32)
-    for n in range(len(chances)):
-        user_at = row_offset(users, user_codes[n])
-        item_at = row_offset(items, item_codes[n])
-        chance = np.float32(0)
+    """
+    ``users[user_codes[n]] . items[item_codes[n]]``, rounded as in :func:`grid_chances`.
+
+    So each of 16 pairs gets a lane, in which one topic is added after another.
+    """
+    n_pairs = len(item_codes)
+    chances = np.empty(n_pairs + LANES, np.float32)
+    rows = np.empty(LANES, np.int32)
+    user_columns = np.empty((users.shape[1], LANES), np.float32)
+    item_columns = np.empty((items.shape[1], LANES), np.float32)
+    for first in range(0, n_pairs, LANES):
+        _find_rows(users, user_codes, first, rows)
+        gather_columns(users, rows, 0, n_topics, user_columns, 0)
+        _find_rows(items, item_codes, first, rows)
+        gather_columns(items, rows, 0, n_topics, item_columns, 0)
+        sums = splat(0)
         for topic in range(n_topics):
-            share = peek(users, user_at + topic)
-            chance = _add_product(chance, share, peek(items, item_at + topic))
-        chances[n] = chance
-    return chances
+            sums += load(user_columns, topic * LANES) * load(item_columns, topic * LANES)
+        store(chances, first, sums)
+    return chances[:n_pairs]
 
 
-@njit(fastmath={"contract"}, forceinline=True)
-def _add_product(total: np.float32, left: np.float32, right: np.float32) -> np.float32:
-    """``total + left * right``, rounded only once wherever a vector's would be."""
-    return total + left * right
+@inline
+def _find_rows(table: Floats, codes: Codes, first: int, rows: Codes) -> None:
+    """
+    Set ``rows`` to those of the 16 codes from ``first`` on. ``UNKNOWN`` is the last row.
+
+    Past the end of the codes, ``rows`` has the first row.
+    """
+    count = min(LANES, len(codes) - first)
+    for lane in range(count):
+        code = peek(codes, first + lane)
+        rows[lane] = code if code >= 0 else len(table) - 1
+    for lane in range(count, LANES):
+        rows[lane] = 0
