@@ -101,28 +101,6 @@ def test_mf_lenskit(measure, work, factors):
     measure.record(work.rmse(biases + products))
 
 
-@pytest.mark.parametrize("who", ["lkmnd", "implicit"])
-def test_bpr(measure, work, factors, who):
-    from implicit.cpu.bpr import BayesianPersonalizedRanking
-
-    if who == "lkmnd":
-        model = lkmnd.BPRScorer(embedding_size=factors, epochs=EPOCHS, positives="all")
-        return measure.record(ndcg_of(train(measure, "bpr", model, work.dataset), work))
-    epochs = 3 if is_large(work, 10) else EPOCHS
-    ones = work.sparse.astype(bool).astype(np.float32)
-
-    def fit():
-        model = BayesianPersonalizedRanking(
-            factors, 0.05, iterations=epochs, num_threads=thread_count()
-        )
-        model.fit(ones, show_progress=False)
-        return model
-
-    model = measure("bpr", who, fit, scale=EPOCHS / epochs)
-    if epochs == EPOCHS:
-        measure.record(work.ndcg(lambda user: model.item_factors @ model.user_factors[user]))
-
-
 @pytest.mark.parametrize("who", ["lkmnd", "similaripy", "LensKit"])
 def test_knn(measure, work, who):
     if who == "similaripy":
