@@ -181,11 +181,13 @@ class TimeAwareMFScorer(BiasedSGDScorer):
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
         profiles, row = self._query_profile(query, user)
         users = frozen(np.full(len(items), row, np.int32), np.int32)
-        days = self._days(listed_times(listed, query))
+        times = listed_times(listed, query)
         if not len(items) or listed.field("timestamp") is not None:
-            return ItemList(listed, scores=self._predict_on(profiles, users, items, days))
+            scores = self._predict_on(profiles, users, items, self._days(times))
+            return ItemList(listed, scores=scores)
 
         # All items are scored on one day, so one row serves them.
+        days = np.full(len(items), self._days(times[:1])[0])
         rows = self._rows_on(profiles, users[:1], days[:1])
         products = pair_products(rows, self.item_rows, frozen(users * 0, np.int32), items)
         products += rows[0, ITEM_BIAS] * self._bin_biases(items, days)
