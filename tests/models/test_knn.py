@@ -4,6 +4,8 @@ from lenskit.data import ItemList, RecQuery
 
 import lkmnd
 from lkmnd import Queries
+from lkmnd.kernels.threads import use_threads
+from lkmnd.models.knn import head, rows, similarity
 from tests.helpers import fitted, matrix_of
 from tests.models.grids import assert_grid_equals_pairs
 from tests.models.suite import ModelSuite
@@ -60,14 +62,33 @@ def test_similarities_equal_their_dense_twin(untied, rating_term, structural_ter
 
 
 @pytest.mark.twin
+@pytest.mark.parametrize(("rating_term", "keep"), [("none", 5), ("pearson", 5), ("pearson", 1000)])
+def test_both_ways_to_find_neighbours_agree_to_the_bit(monkeypatch, rating_term, keep):
+    """The log has a head of several tiles, a tail with rare items, and many ties."""
+    matrix = matrix_of(lkmnd.generate_log(8000, n_users=400, n_items=900).log)
+    monkeypatch.setattr(head, "_LEAST_DENSITY", 0.03)
+    monkeypatch.setattr(rows, "_PART_PAIRS", 5000)
+    found = []
+    for sparse, threads in (0, 1), (0, 3), (np.inf, 1), (np.inf, 3):
+        monkeypatch.setattr(similarity, "_SPARSE", sparse)
+        with use_threads(threads):
+            found.append(fitted(KNN, matrix, rating_term=rating_term, save_nbrs=keep))
+    np.testing.assert_array_equal(stored(found[0]), stored(found[2]))
+    np.testing.assert_equal(found[0].neighbours, found[1].neighbours)
+    np.testing.assert_equal(found[2].neighbours, found[3].neighbours)
+    best = np.sort(dense_similarities(matrix, rating_term, "jaccard"))[:, -5:]
+    np.testing.assert_allclose(np.sort(stored(found[0]))[:, -5:], best, atol=1e-4)
+
+
+@pytest.mark.twin
 def test_scores_come_from_the_nearest_items_that_the_user_rated(untied):
     model = fitted(KNN, untied, max_nbrs=3)
     similarities = stored(model)
     grid = model.score_grid(Queries.of_users(untied.users.ids, 0), untied.items)(0, 40)
     for user, scores in enumerate(grid):
-        rows = untied.user_codes == user
-        rated = untied.item_codes[rows]
-        residuals = untied.ratings[rows] - model.baselines[rated]
+        own = untied.user_codes == user
+        rated = untied.item_codes[own]
+        residuals = untied.ratings[own] - model.baselines[rated]
         bias = residuals.sum() / (len(rated) + 5)
         nearest = np.argsort(-similarities[:, rated], kind="stable")[:, :3]
         weights = np.take_along_axis(similarities[:, rated], nearest, 1)

@@ -169,34 +169,36 @@ def _score_places(
     own = rows_of(profiles.histories, user)
     residuals = profiles.residuals[own]
     bias = user_bias(residuals, vote)
-    targets, votes = _gather(neighbours, profiles.histories.items[own], places, len(out))
-    targets, votes = _strongest(targets, votes, len(out), vote.max_nbrs)
+    rated = profiles.histories.items[own]
 
-    sums = np.zeros((len(out), 2))
+    room = min(_count_votes(neighbours, rated), len(rated) * len(out))
+    targets = np.empty(room, np.int32)
+    votes = np.empty(room, np.int64)
+    count = _gather(neighbours, rated, places, targets, votes)
+    count = _keep_strongest(targets[:count], votes, len(out), vote.max_nbrs)
+
+    sums = np.zeros(2 * len(out))
     halves = votes.view(np.float32)  # the upper half of a vote is its similarity
-    for n in range(len(votes)):
+    for n in range(count):
         similarity = peek(halves, 2 * n + 1)
         residual = peek(residuals, LOW_BITS - (votes[n] & LOW_BITS))
-        sums[np.uint32(targets[n]), 0] += similarity
-        sums[np.uint32(targets[n]), 1] += similarity * (residual - bias)
+        sums[np.uintp(2 * targets[n])] += similarity
+        sums[np.uintp(2 * targets[n] + 1)] += similarity * (residual - bias)
     for place in range(len(out)):
-        out[place] = score_of(sums[place, 0], sums[place, 1], bias, vote)
+        out[place] = score_of(sums[2 * place], sums[2 * place + 1], bias, vote)
 
 
-@kernel
+@inline
 def _gather(
-    neighbours: Neighbours, rated: Codes, places: Codes, n_places: int
-) -> tuple[Codes, Longs]:
+    neighbours: Neighbours, rated: Codes, places: Codes, targets: Codes, votes: Longs
+) -> int:
     """
-    The place that each vote is for, and the votes.
+    List the votes, and in ``targets`` the place that each is for. Returns how many they are.
 
     A vote is a rated neighbour's similarity in its upper bits, and below them its row in ``rated``,
     counted down so that the earlier row wins a tie.
     """
     bits = neighbours.similarities.view(np.int32)
-    room = min(_count_votes(neighbours, rated), len(rated) * n_places)
-    targets = np.empty(room, np.int32)
-    votes = np.empty(room, np.int64)
     count = 0
     for row, item in enumerate(rated):
         for at in range(np.uintp(neighbours.starts[item]), np.uintp(neighbours.starts[item + 1])):
@@ -205,31 +207,30 @@ def _gather(
                 targets[np.uintp(count)] = place
                 votes[np.uintp(count)] = np.int64(bits[at]) << 32 | (LOW_BITS - row)
                 count += 1
-    return targets[:count], votes[:count]
+    return count
 
 
 @kernel
-def _strongest(targets: Codes, votes: Longs, n_places: int, keep: int) -> tuple[Codes, Longs]:
-    """Cut the votes down to the ``keep`` strongest for each place, in the arrays given."""
+def _keep_strongest(targets: Codes, votes: Longs, n_places: int, keep: int) -> int:
+    """Move the ``keep`` strongest votes for each place to the front. Returns how many they are."""
     # Make room for the votes of each place that has too many.
-    counts = np.zeros(n_places, np.int32)
+    counts = np.zeros(n_places, np.int64)
     for place in targets:
         counts[np.uint32(place)] += 1
-    crowded = np.flatnonzero(counts > keep)
-    if not len(crowded):
-        return targets, votes
-    slots = np.full(n_places, -1, np.int64)
+    slots = np.empty(n_places, np.int64)
     room = 0
-    for place in crowded:
+    for place in range(n_places):
         slots[place] = room
-        room += counts[place]
+        room += counts[place] * (counts[place] > keep)
+    if not room:
+        return len(targets)
 
     # Move those votes there, and close the gaps.
     contested = np.empty(room, np.int64)
     kept = 0
-    for n in range(len(votes)):
+    for n in range(len(targets)):
         target = np.uint32(targets[n])
-        if slots[target] >= 0:
+        if counts[target] > keep:
             contested[np.uintp(slots[target])] = votes[n]
             slots[target] += 1
         else:
@@ -238,11 +239,12 @@ def _strongest(targets: Codes, votes: Longs, n_places: int, keep: int) -> tuple[
             kept += 1
 
     # Bring the strongest back.
-    for place in crowded:
-        rivals = contested[slots[place] - counts[place] : slots[place]]
-        move_largest_first(rivals, keep)
-        for strong in rivals[:keep]:
-            targets[kept] = place
-            votes[kept] = strong
-            kept += 1
-    return targets[:kept], votes[:kept]
+    for place in range(n_places):
+        if counts[place] > keep:
+            rivals = contested[slots[place] - counts[place] : slots[place]]
+            move_largest_first(rivals, keep)
+            for strong in rivals[:keep]:
+                targets[kept] = place
+                votes[kept] = strong
+                kept += 1
+    return kept

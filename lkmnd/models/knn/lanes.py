@@ -6,10 +6,9 @@ that its history has. That spares choosing among votes, which is most of the wor
 reaches much of the catalogue. The sums have single precision.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numba.extending import intrinsic
 
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.grouping import count_keys
@@ -17,6 +16,7 @@ from lkmnd.kernels.simd import LANES, Vector, aligned_zeros, larger, load, peek,
 from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.knn.kernels import Profiles, Vote, rows_of, score_of, user_bias
 from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
+from lkmnd.models.knn.vectors import where_less
 
 _STRETCH = 64
 """How many neighbours are visited between two checks whether any lane needs more."""
@@ -127,7 +127,7 @@ def _add_nearest(
 ) -> tuple[Vector, Vector]:
     """``Σ similarity`` and ``Σ similarity * value`` over each lane's first ``quota`` neighbours."""
     zero = splat(0)
-    one = splat(1)
+    lowest = splat(-np.inf)  # less than any value but NaN
     weight = zero
     pull = zero
     start = item * nearest.entries.shape[1] // 2
@@ -136,21 +136,8 @@ def _add_nearest(
         for at in range(start, min(start + _STRETCH, end)):
             value = load(table, LANES * np.int64(peek(nearest.entries, 2 * at)))
             similarity = splat(peek(similarities, 2 * at + 1))
-            weight += _if_counted(value, quota, similarity)
-            pull += _if_counted(value, quota, similarity * value)
-            quota += _if_counted(value, one, splat(-1))
+            weight += where_less(zero, quota, where_less(lowest, value, similarity))
+            pull += where_less(zero, quota, where_less(lowest, value, similarity * value))
+            quota += where_less(lowest, value, splat(-1))
         start += _STRETCH
     return weight, pull
-
-
-@intrinsic
-def _if_counted(_: Any, value: Any, quota: Any, term: Any) -> Any:
-    """``term`` in the lanes that have a value and a positive quota, and 0 in the others."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        zero = args[0].type(None)
-        has_value = builder.fcmp_ordered("==", args[0], args[0])
-        has_quota = builder.fcmp_ordered(">", args[1], zero)
-        return builder.select(builder.and_(has_value, has_quota), args[2], zero)
-
-    return term(value, quota, term), emit

@@ -10,7 +10,7 @@ from lkmnd.data.entities import Entities
 from lkmnd.data.matrix import Lists, Matrix, Pairs
 from lkmnd.data.queries import Queries
 from lkmnd.data.window import Window
-from lkmnd.kernels import Codes, Floats, frozen
+from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import count_keys, group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.knn.config import HybridItemKNNConfig
@@ -93,7 +93,7 @@ class HybridItemKNNScorer(HistoryScorer):
             mean, spread = mean_and_spread(ratings)
             biases = damped_biases(matrix, ratings, mean, config.damping, rounds=3)
             self.baselines += mean + biases.items
-            values = _centred(matrix, config.rating_term) / np.float32(spread)
+            values = _centred(matrix, config.rating_term, spread)
         else:
             self.weighting = Weighting.of(matrix, config.repeats)
             values = np.zeros(len(matrix), np.float32)
@@ -199,7 +199,8 @@ class HybridItemKNNScorer(HistoryScorer):
 
     def _fold_in(self, histories: Histories) -> Profiles:
         if self.explicit and histories.ratings is not None:
-            return Profiles.of(histories.lists, histories.ratings - self.baselines[histories.items])
+            baselines = self.baselines.take(histories.items)
+            return Profiles.of(histories.lists, histories.ratings - baselines)
         strengths = self.weighting.strengths(histories)
         if strengths is None:
             return Profiles.of(histories.lists, np.zeros(len(histories.items), np.float32))
@@ -247,16 +248,28 @@ class HybridItemKNNScorer(HistoryScorer):
         return similarities
 
 
-def _centred(matrix: Matrix, term: str) -> Floats:
-    """The values whose cosine is the rating term."""
+def _centred(matrix: Matrix, term: str, spread: float) -> Floats:
+    """The values whose cosine is the rating term, in units of ``spread``."""
     ratings = matrix.require_ratings()
+    values = np.empty(len(ratings), np.float32)
     if term == "pearson":
-        return ratings - _means(ratings, matrix.item_codes, matrix.item_counts)
-    if term == "adjusted-cosine":
-        return ratings - _means(ratings, matrix.user_codes, matrix.user_counts)
-    return ratings
+        _subtract_means(ratings, matrix.item_codes, matrix.item_counts, values)
+    elif term == "adjusted-cosine":
+        _subtract_means(ratings, matrix.user_codes, matrix.user_counts, values)
+    else:
+        values[:] = ratings
+    values /= np.float32(spread)
+    return values
 
 
-def _means(ratings: Floats, codes: Codes, counts: np.ndarray) -> Floats:
-    """For each rating, the mean of those with its code."""
-    return np.asarray((np.bincount(codes, ratings) / counts).astype(np.float32)[codes])
+@kernel
+def _subtract_means(ratings: Floats, codes: Codes, counts: Longs, out: Floats) -> None:
+    """Set ``out`` to each rating less the mean of those with its code."""
+    sums = np.zeros(len(counts))
+    for row in range(len(ratings)):
+        sums[np.uint32(codes[row])] += ratings[row]
+    means = np.empty(len(counts), np.float32)
+    for code in range(len(counts)):
+        means[code] = sums[code] / counts[code]
+    for row in range(len(ratings)):
+        out[row] = ratings[row] - means[np.uint32(codes[row])]
