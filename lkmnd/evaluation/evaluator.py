@@ -93,6 +93,10 @@ class Evaluator(ABC):
         """A fold's queries and their targets."""
         return find_visits(index.log, fold, protocol).at_most(protocol, fold)
 
+    def prepare(self) -> None:
+        """Derive what all tests of the fold share, so that no test's time has it."""
+        _ = self._n_history, self._query_user_ids
+
     @abstractmethod
     def measure(self, model: ModelAdapter, profile: Profile, *, keep_outputs: bool) -> Measurement:
         """Test a trained model."""

@@ -48,6 +48,10 @@ class RankingEvaluator(Evaluator):
     def choose_visits(cls, index: LogIndex, fold: Fold, protocol: Protocol) -> Visits:
         return relevant_visits(index, fold, protocol).at_most(protocol, fold)
 
+    def prepare(self) -> None:
+        super().prepare()
+        _ = self._candidates, self._is_repeat, self._rated
+
     def measure(self, model: ModelAdapter, profile: Profile, *, keep_outputs: bool) -> Measurement:
         metrics = self._metrics
         hidden = self._hidden(profile)

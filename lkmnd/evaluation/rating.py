@@ -32,6 +32,10 @@ class RatingEvaluator(Evaluator):
         description = "Ratings are predicted at each visit, from the user's history up to it."
         return replace(protocol, description=description)
 
+    def prepare(self) -> None:
+        super().prepare()
+        _ = self._scale, self._baseline_errors, self._target_items
+
     def measure(self, model: ModelAdapter, profile: Profile, *, keep_outputs: bool) -> Measurement:
         items, item_codes = self._target_items
         pairs = Pairs(

@@ -147,6 +147,7 @@ class Worker:
 
         results = {}
         for test in job.tests:
+            evaluator.prepare()
             tested = model if test is job.tests[-1] else self._copy(model, job)
             profile = self._profile(job, test, evaluator.protocol)
             with Meter() as testing:

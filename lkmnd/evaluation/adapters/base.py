@@ -21,7 +21,7 @@ BATCH_SCORES = 1 << 19
 """About how many scores a thread holds at once."""
 BATCH_EVENTS = 1 << 19
 """About how many events of history are copied at once."""
-MANY_ITEMS = 2000
+MANY_ITEMS = 5000
 """Below this, visiting every item is faster than ranking sparsely. The results are the same."""
 
 
