@@ -133,7 +133,7 @@ def test_lines_are_counted_across_blocks_and_quotes(tmp_path, monkeypatch, endin
     monkeypatch.setattr("lkmnd.data.reading.text.BLOCK_BYTES", 50)
     text = "\ufeffTitle\nuser,item,time,review\n" + '1,1,2020-01-01,"a,\nb"\n' * 9 + f"{row}\n"
     with pytest.raises(lkmnd.InputError, match=f"line 21 has {cause}"):
-        read(tmp_path, text.replace("\n", ending))
+        read(tmp_path, text.replace("\n", ending, 15))
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,7 @@ def _events(rows: _Rows, scan: Scan, notes: list[str]) -> Events:
     roles = rows.roles
     users, user_codes = _ids(roles.pop("user"), f"{scan.table.name}: the user ids")
     items, item_codes = _ids(roles.pop("item"), f"{scan.table.name}: the item ids")
-    others = {role: _labels(roles[role]) for role in ("event", "session") if role in roles}
+    others = {role: _labels(roles[role]) for role in roles if role in ("event", "session")}
     if "weight" in roles:
         others["weight"] = pa.array(roles["weight"])
     for name, column in rows.carried.items():

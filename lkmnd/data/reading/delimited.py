@@ -92,16 +92,18 @@ class DelimitedPart(TextPart):
         return (batch for batch, _ in self._parsed(kinds, quoted=self.quoted))
 
     def divided(self) -> Iterator[Lines]:
+        delimiter = self.layout.delimiter.encode()
+        n_delimiters = len(self.names) - 1
         for block in self._closed_blocks() if self.quoted else self._blocks():
-            has_quotes = self.quoted and b'"' in block
-            for text in self._record.findall(block) if has_quotes else block.splitlines(True):
-                yield text, self._width(text) == len(self.names)
+            masked = self._masked(block)
+            lines = masked.splitlines(keepends=True)
+            texts = lines if masked == block else self._record.findall(block)
+            for text, line in zip(texts, lines, strict=True):
+                yield text, line.count(delimiter) == n_delimiters
 
-    def _width(self, text: bytes) -> int:
-        """The number of fields in a record."""
-        if self.quoted and b'"' in text:
-            text = self._quoted_text.sub(b"", text)
-        return text.count(self.layout.delimiter.encode()) + 1
+    def _masked(self, text: bytes) -> bytes:
+        """Text in which a letter stands for each quoted field, so that a record is one line."""
+        return self._quoted_text.sub(b"q", text) if self.quoted and b'"' in text else text
 
     def _parsed(
         self, kinds: dict[str, pa.DataType], *, quoted: bool
@@ -167,11 +169,13 @@ class DelimitedPart(TextPart):
         remedy = (
             "so have many others; give every line the same columns" if are_many else Problems.remedy
         )
+        delimiter = self.layout.delimiter.encode()
         for number, text, is_record in self._numbered():
-            if not is_record and text.strip(BLANK + self.layout.delimiter.encode()):
+            if not is_record and text.strip(BLANK + delimiter):
+                width = self._masked(text).count(delimiter) + 1
                 return InputError(
-                    f"{self.name}: line {number} has {self._width(text)} fields, not "
-                    f"{len(self.names)} ({_excerpt(text)}); {remedy}"
+                    f"{self.name}: line {number} has {width} fields, not {len(self.names)} "
+                    f"({_excerpt(text)}); {remedy}"
                 )
         return InputError(f"{self.name} changed while it was read")
 

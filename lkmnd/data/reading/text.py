@@ -89,7 +89,7 @@ class TextPart(Part):
 
 def count_lines(text: bytes) -> int:
     """How many lines end in some text."""
-    return text.count(b"\n") or text.count(b"\r")
+    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
 class JsonPart(TextPart):
