@@ -80,6 +80,16 @@ def lane_moments(rows: Floats) -> NDArray[np.float64]:
 
 
 @kernel
+def keep_rows(rows: Floats, draws: Floats, slot: int) -> None:
+    """``draws[:, slot] = rows``. Each row lands far from the last, so its place is prefetched."""
+    n_rows, n_slots, width = draws.shape
+    for row in range(n_rows):
+        for lane in range(0, width, LANES):
+            prefetch(draws, ((row + AHEAD) * n_slots + slot) * width + lane)
+            store(draws, (row * n_slots + slot) * width + lane, load(rows, row * width + lane))
+
+
+@kernel
 def centre_draws(draws: Floats, sums: Floats, n_sweeps: int) -> None:
     """Shift ``draws``, of shape (rows, draws, width), so that their mean is ``sums / n_sweeps``."""
     n_rows, n_draws, width = draws.shape

@@ -16,7 +16,7 @@ BIAS = 1
 FACTORS = 2
 """The lane of the first factor."""
 AHEAD = 24
-"""A rating's rows are prefetched this many ratings before they are read."""
+"""A row is prefetched this many steps of a loop before it is needed."""
 
 
 class Lookup(NamedTuple):

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from lkmnd.data.entities import Entities
 from lkmnd.kernels import Floats
 from lkmnd.kernels.simd import aligned_zeros
-from lkmnd.models.fm.kernels import centre_draws
+from lkmnd.models.fm.kernels import centre_draws, keep_rows
 from lkmnd.models.training.attributes import indicators
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class FieldDraws:
         """Keep the field's current state as a draw."""
         mean, mean_square = field.moments / len(field.rows)
         spread = np.sqrt(np.maximum(mean_square - mean**2, 1 / field.precisions))
-        field.in_parts(lambda part: np.copyto(self.rows[part, slot], field.rows[part]))
+        field.in_parts(lambda part: keep_rows(field.rows[part], self.rows[part], slot))
         self.rows[-2, slot] = mean + spread * self.normals[slot]
         self.rows[-1, slot] = mean
         self.precisions[slot] = field.precisions

@@ -86,9 +86,13 @@ class BayesianFMTrainer(EpochTrainer):
             fields["day"] = Field(day_codes, len(self.scorer.days), size, day_rng)
 
         targets = self.scorer.scale.standardise(matrix.require_ratings())
-        for field in fields.values():
-            others = [other for other in fields.values() if other is not field]
-            field.connect(others, targets)
+        listed = list(fields.values())
+
+        def connect(number: int) -> None:
+            others = listed[:number] + listed[number + 1 :]
+            listed[number].connect(others, targets)
+
+        run_parts(connect, len(listed))
         return fields
 
     def _add_implicit_features(self, matrix: Matrix) -> None:
