@@ -12,15 +12,15 @@ import numpy as np
 
 from lkmnd.kernels import Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, Vector, aligned_zeros, load, peek, root, splat, store, total
-from lkmnd.models.fm.bundles import Bundles
-from lkmnd.models.fm.layout import BIAS, ERROR, FACTORS, Lookup
-from lkmnd.models.fm.transposing import (
+from lkmnd.kernels.transposing import (
     QUAD,
     gather_columns,
     gather_quad,
     prefetch_rows,
     scatter_columns,
 )
+from lkmnd.models.fm.bundles import Bundles
+from lkmnd.models.fm.layout import BIAS, ERROR, FACTORS, Lookup
 
 FILLER = 0
 """The lane that is 1 in the row of a slot without a rating, whose other lanes are 0."""

@@ -12,7 +12,7 @@ import numpy as np
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store
-from lkmnd.models.fm.transposing import gather_columns
+from lkmnd.kernels.transposing import gather_columns
 from lkmnd.models.scoring.factors import dot
 
 _AHEAD = 16
@@ -97,9 +97,9 @@ def pair_chances(
     item_columns = np.empty((items.shape[1], LANES), np.float32)
     for first in range(0, n_pairs, LANES):
         _find_rows(users, user_codes, first, rows)
-        gather_columns(users, rows, 0, n_topics, user_columns, 0)
+        gather_columns(users, rows, 0, n_topics, user_columns)
         _find_rows(items, item_codes, first, rows)
-        gather_columns(items, rows, 0, n_topics, item_columns, 0)
+        gather_columns(items, rows, 0, n_topics, item_columns)
         sums = splat(0)
         for topic in range(n_topics):
             sums += load(user_columns, topic * LANES) * load(item_columns, topic * LANES)
