@@ -166,6 +166,7 @@ def test_it(lkmnd_benchmark):
         ("'../ratings.csv', 'bmff'", "did you mean 'bmf'"),
         ("'../ratings.csv', 'bmf', sed=1", "did you mean 'seed'"),
         ("'../ratings.csv', 'bmf', tune=True", "tune first"),
+        ("'../ratings.csv', 'bmf', output='out'", "call save() on the result"),
         ("'../ratings.csv', 'bmf', ray=True", "does not take `ray`"),
     ],
 )
@@ -173,6 +174,25 @@ def test_bad_input_fails_with_its_cause(project, ratings_file, arguments, cause)
     output = project(benchmark_of(arguments), "--benchmark", status=1)
     (shown,) = re.findall(r"_ test_it _+\n(.*?)\n[=-]{3}", output, re.S)
     assert cause in shown and "\n" not in shown
+
+
+def test_rows_share_a_table_only_if_they_took_the_same_test(project, ratings_file):
+    test = f"""{MODEL}
+import pytest
+
+@pytest.mark.parametrize("shift, folds", [(0, 1), (1, 1), (0, 2)])
+def test_it(lkmnd_benchmark, shift, folds):
+    lkmnd_benchmark("../ratings.csv", ItemMean(shift), history="1", folds=folds)
+"""
+    project(test, "--benchmark", "--benchmark-json=run.json", "--benchmark-min-rounds=1")
+    plain, shifted, other_folds = (row["group"] for row in rows_in("run.json").values())
+    assert plain == shifted != other_folds
+
+
+def test_a_second_benchmark_in_one_test_is_refused(project, ratings_file):
+    test = benchmark_of("'../ratings.csv', ItemMean") + "    lkmnd_benchmark('../ratings.csv')\n"
+    output = project(test, "--benchmark", "--benchmark-disable", status=1)
+    assert "a test runs one benchmark" in output
 
 
 def test_a_models_own_error_shows_where_it_was_raised(project, ratings_file):

@@ -72,6 +72,8 @@ class HistoryBenchmark:
             raise InputError("a test runs one benchmark; list several models, or parametrize it")
         if given["data"] is None and config is None:
             raise InputError("no data: give lkmnd_benchmark a log, or run pytest with --data PATH")
+        if "output" in given:
+            raise InputError("a benchmark takes no `output`; call save() on the result")
         study = Study.combine(config, given)
         return time_study(study, rounds=internals.rounds_of(self._benchmark))
 
@@ -102,7 +104,7 @@ class HistoryBenchmark:
         internals.add_row(
             self._benchmark,
             label=f"{answer.model}{policy} {length}",
-            group=f"{data['name']} {answer.task}",
+            group=f"{data['name']}, {answer.task} test {about['test_identity'][:6]}",
             params={name: about[name] for name in ("model", "policy", "history")},
             extra_info={"lkmnd": about},
             seconds=seconds,
