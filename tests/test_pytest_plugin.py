@@ -229,7 +229,7 @@ def pytest_addoption(parser):
 """
 READS_OPTIONS = """
 def test_own(request):
-    print("got", request.config.getoption("benchmark"), request.config.getoption("data"))
+    print("got", *(request.config.getoption(name, None) for name in ["benchmark", "data"]))
 """
 
 
