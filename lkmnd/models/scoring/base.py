@@ -187,6 +187,6 @@ class ArrayScorer(Stored, Trainable):
     def _pair_numbers(self, pairs: Pairs) -> tuple[Codes, Codes]:
         """The model's number for each pair's user, and for its item."""
         self._require_training()
-        users = numbers_in(self.users, pairs.users.ids)[pairs.user_codes]
-        items = numbers_in(self.items, pairs.items.ids)[pairs.item_codes]
+        users = numbers_in(self.users, pairs.users.ids).take(pairs.user_codes)
+        items = numbers_in(self.items, pairs.items.ids).take(pairs.item_codes)
         return frozen(users, np.int32), frozen(items, np.int32)

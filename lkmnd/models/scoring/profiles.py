@@ -130,9 +130,13 @@ class HistoryScorer(ArrayScorer):
             is_unchanged = np.ones(last - first, np.bool_)
             for offsets, histories in reader.changed(first, last):
                 everyone = np.arange(len(histories), dtype=np.int32)
+                if len(offsets) == len(scores):  # one part is the whole, and needs no copy
+                    return score_all(self._fold_in(histories), everyone)
                 scores[offsets] = score_all(self._fold_in(histories), everyone)
                 is_unchanged[offsets] = False
             users = reader.users[first:last][is_unchanged]
+            if len(users) == len(scores):
+                return score_all(self._trained_profiles(), users)
             scores[is_unchanged] = score_all(self._trained_profiles(), users)
             return scores
 
