@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
+from lkmnd.kernels.simd import peek
 
 type SparseRows = tuple[Longs, Codes, Floats]
 """A sparse matrix: where each row starts, and the columns and values."""
@@ -112,12 +113,13 @@ def _rebuild(
     size = 0
     for row in range(np.uintp(history_starts[user]), np.uintp(history_starts[user + 1])):
         item = np.uint32(rated[row])
-        for at in range(np.uintp(starts[item]), np.uintp(starts[item + 1])):
+        weight = weights[row]
+        for at in range(np.uintp(starts[item]), np.uintp(peek(starts, item + 1))):
             term = np.uint32(terms[at])
-            profile.weights[term] += weights[row] * values[at]
+            profile.weights[term] += weight * values[at]
             if not profile.has_term[term]:
                 profile.has_term[term] = True
-                profile.terms[size] = term
+                profile.terms[np.uintp(size)] = term
                 size += 1
 
     square = 0.0

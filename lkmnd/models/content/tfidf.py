@@ -16,7 +16,7 @@ from lkmnd.data.window import Window
 from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
-from lkmnd.kernels.threads import even_cuts, run_ranges
+from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.content.kernels import SparseRows, cosine_grid, cosines, rows_of, sparse_rows
 from lkmnd.models.content.terms import is_textual, terms_of
 from lkmnd.models.registry import RANKS_ONLY
@@ -143,10 +143,12 @@ class TFIDFScorer(HistoryScorer):
 
     def _fold_in(self, histories: Histories) -> SparseRows:
         """Each history's items, with their weights in the profile."""
-        weights = np.ones(len(histories.items), np.float32)
         if histories.ratings is not None and self.scale is not None:
-            standardised = self.scale.standardise(histories.ratings)
-            weights += np.float32(self.config.rating_weight) * standardised
+            weights = self.scale.standardise(histories.ratings)
+            weights *= np.float32(self.config.rating_weight)
+            weights += 1
+        else:
+            weights = np.ones(len(histories.items), np.float32)
         strengths = self.weighting.strengths(histories)
         if strengths is not None:
             weights *= strengths
@@ -156,7 +158,7 @@ class TFIDFScorer(HistoryScorer):
         self, profiles: SparseRows, users: Codes, items: Codes, pairs: Pairs
     ) -> Floats:
         vectors, codes = self._candidates(pairs.items, numbers_in(self.items, pairs.items.ids))
-        _, by_user = group_rows(pairs.user_codes, len(pairs.users))
+        starts, by_user = group_rows(pairs.user_codes, len(pairs.users))
         scores = np.empty(len(pairs), np.float32)
 
         def part(first: int, last: int) -> None:
@@ -164,7 +166,14 @@ class TFIDFScorer(HistoryScorer):
             asked = codes[pairs.item_codes[rows]]
             scores[rows] = self._cosines(profiles, users[rows], vectors, asked)
 
-        run_ranges(part, even_cuts(len(pairs), 50_000))
+        # A user costs a step for each of their pairs, and for each item of their history.
+        firsts = starts[np.flatnonzero(np.diff(starts))]
+        askers = users[by_user[firsts]]
+        history_starts = profiles[0]
+        lengths = (history_starts[askers + 1] - history_starts[askers]) * (askers != UNKNOWN)
+        edges = np.append(firsts, len(pairs))
+        costs = edges + np.append(0, np.cumsum(lengths))
+        run_ranges(part, edges[weighted_cuts(costs, 200_000)].tolist())
         return scores
 
     def _score_query(self, query: RecQuery, user: int, items: Codes, listed: ItemList) -> ItemList:
