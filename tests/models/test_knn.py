@@ -67,7 +67,10 @@ def test_both_ways_to_find_neighbours_agree_to_the_bit(monkeypatch, rating_term,
     """The log has a head of several tiles, a tail with rare items, and many ties."""
     matrix = matrix_of(lkmnd.generate_log(8000, n_users=400, n_items=900).log)
     monkeypatch.setattr(head, "_LEAST_DENSITY", 0.03)
+    monkeypatch.setattr(head, "_FLOATS_PER_RATING", 20)
     monkeypatch.setattr(rows, "_PART_PAIRS", 5000)
+    partners = similarity.count_partners(matrix)[np.argsort(-matrix.item_counts, kind="stable")]
+    assert 128 <= head.head_size(partners, len(matrix.users), len(matrix)) < len(partners) / 2
     found = []
     for sparse, threads in (0, 1), (0, 3), (np.inf, 1), (np.inf, 3):
         monkeypatch.setattr(similarity, "_SPARSE", sparse)
@@ -78,6 +81,13 @@ def test_both_ways_to_find_neighbours_agree_to_the_bit(monkeypatch, rating_term,
     np.testing.assert_equal(found[2].neighbours, found[3].neighbours)
     best = np.sort(dense_similarities(matrix, rating_term, "jaccard"))[:, -5:]
     np.testing.assert_allclose(np.sort(stored(found[0]))[:, -5:], best, atol=1e-4)
+
+
+def test_one_user_who_has_every_item_does_not_make_a_matrix_of_all_pairs():
+    partners = np.full(200_000, 200_000)
+    assert head.head_size(partners, n_users=1000, n_ratings=1_000_000) == 0
+    assert head.head_size(partners[:5000], n_users=1000, n_ratings=1_000_000) == 768
+    assert head.head_size(partners[:5000], n_users=500_000, n_ratings=1_000_000) == 0
 
 
 @pytest.mark.twin

@@ -20,6 +20,8 @@ _TILE = 4 * LANES
 """How many items of the head the table holds at a time."""
 _LEAST_DENSITY = 0.12
 """A tile pays if the user of an average rating has this share of its items."""
+_FLOATS_PER_RATING = 4
+"""The most that the table may take, and the similarities too."""
 _AHEAD = 12
 """How many rows of the table are on their way from memory while one is read."""
 
@@ -57,11 +59,8 @@ def head_similarities(ranked: Ranked, partners: Longs, n_users: int, formula: Fo
 
     ``partners`` has, by rank, how many other ratings each item's users gave.
     """
-    n_items = len(partners)
-    tiles = partners[: n_items - n_items % _TILE].reshape(-1, _TILE)
-    is_dense = tiles.mean(axis=1) > _LEAST_DENSITY * len(ranked.ratings)
-    n_head = _TILE * int(np.cumprod(is_dense).sum())
-    found = aligned_zeros(n_items, n_head)
+    n_head = head_size(partners, n_users, n_ratings=len(ranked.ratings))
+    found = aligned_zeros(len(partners), n_head)
     table = aligned_zeros(n_users if n_head else 0, _TILE)
 
     def compare_tile(tile: int) -> None:
@@ -74,6 +73,17 @@ def head_similarities(ranked: Ranked, partners: Longs, n_users: int, formula: Fo
     for tile in range(0, n_head, _TILE):
         compare_tile(tile)
     return found
+
+
+def head_size(partners: Longs, n_users: int, n_ratings: int) -> int:
+    """The items in the leading tiles that pay, as far as the memory for them is in proportion."""
+    room = _FLOATS_PER_RATING * n_ratings
+    if n_users * _TILE > room:
+        return 0
+    n_tiles = min(len(partners), room // len(partners)) // _TILE
+    tiles = partners[: n_tiles * _TILE].reshape(n_tiles, _TILE)
+    pays = tiles.mean(axis=1) > _LEAST_DENSITY * n_ratings
+    return _TILE * int(np.cumprod(pays).sum())
 
 
 @kernel

@@ -43,7 +43,7 @@ class _Room(threading.local):
 
     def __init__(self, partners: Longs) -> None:
         self.places = np.full(len(partners), -1, np.int32)
-        self.row = Row.empty(min(partners.max() + 1, len(partners)))
+        self.row = Row.empty(min(int(partners.max()) + 1, len(partners)))
 
 
 class _Draft(NamedTuple):

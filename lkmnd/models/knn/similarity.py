@@ -19,6 +19,7 @@ def find_neighbours(matrix: Matrix, values: Floats, formula: Formula, keep: int)
 
     Both ways to find them give the same neighbours and similarities, in different orders.
     """
+    keep = min(keep, len(matrix.items))
     partners = count_partners(matrix)
     is_sparse = partners.sum() < _SPARSE * np.minimum(partners, keep).sum()
     find = neighbours_by_rows if is_sparse else neighbours_by_triangle

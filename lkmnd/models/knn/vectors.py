@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
 from lkmnd.kernels.simd import LANES
@@ -23,7 +23,7 @@ def where_less(_: Any, left: Any, right: Any, vector: Any) -> Any:
 @intrinsic
 def unzip(_: Any, first: Any, second: Any) -> Any:
     """The even lanes of two vectors that stand side by side, and the odd lanes."""
-    both = types.UniTuple(first, 2)
+    both = UniTuple(first, 2)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         kind = ir.VectorType(ir.IntType(32), LANES)
