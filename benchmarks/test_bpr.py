@@ -118,7 +118,10 @@ def time_training(measure, job, work, factors, who, settings, epochs):
     """Train afresh, and record the accuracy of the very model that was timed."""
     if who == "lkmnd":
         model = train(measure, job, our_model(factors, settings, epochs), work.dataset)
-        measure.record(ndcg_of(model, work), settings=settings)
+        accuracy = ndcg_of(model, work)
+        measure.record(accuracy, settings=settings)
+        as_searched = factor_ndcg(work, model.user_rows, model.item_rows[:-1])
+        assert as_searched == pytest.approx(accuracy["NDCG@10"], abs=5e-4)
         return
     ones = clicks(work)
     epochs_run = 3 if work.is_large else epochs

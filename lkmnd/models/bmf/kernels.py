@@ -14,7 +14,14 @@ from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store
 from lkmnd.models.scoring.factors import dot
 from lkmnd.models.scoring.least_squares import longest_list, new_problem, solve
-from lkmnd.models.training.steps import AHEAD, first_step, further_step, prefetch_row, stepped
+from lkmnd.models.training.steps import (
+    AHEAD,
+    NARROW,
+    first_step,
+    further_step,
+    prefetch_row,
+    stepped,
+)
 
 # The lanes of a row.
 USER_BIAS = 0
@@ -68,8 +75,8 @@ def descend(records: Codes, users: Side, items: Side, rate: np.float32) -> float
     """
     width = users.rows.shape[1]
     ratings = records.view(np.float32)
-    if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
-        return _descend(records, ratings, users, items, rate, LANES)
+    if width == NARROW:
+        return _descend(records, ratings, users, items, rate, NARROW)
     return _descend(records, ratings, users, items, rate, width)
 
 

@@ -22,7 +22,7 @@ from lkmnd.kernels.simd import (
     totals,
     with_lane,
 )
-from lkmnd.models.training.steps import AHEAD, prefetch_row
+from lkmnd.models.training.steps import AHEAD, NARROW, prefetch_row
 
 # The lanes of a row.
 BIAS = 0
@@ -67,8 +67,8 @@ def ascend(
     ``users`` and ``items``; returns the sum of ``g``.
     """
     width = users.shape[1]
-    if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
-        return _ascend(records, negatives, users, items, rate, keep, LANES)
+    if width == NARROW:
+        return _ascend(records, negatives, users, items, rate, keep, NARROW)
     return _ascend(records, negatives, users, items, rate, keep, width)
 
 

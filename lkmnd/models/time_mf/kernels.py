@@ -27,6 +27,7 @@ from lkmnd.kernels.simd import (
 from lkmnd.models.bmf.kernels import ITEM_BIAS, USER_BIAS, Side, clipped, prefetch_member
 from lkmnd.models.training.steps import (
     AHEAD,
+    NARROW,
     Step,
     first_step,
     further_step,
@@ -108,8 +109,8 @@ def descend(records: Codes, terms: Terms, day_weights: Floats | None, rate: np.f
     width = terms.users.rows.shape[1]
     values = records.view(np.float32)
     steps = _steps(terms, rate)
-    if width == LANES:  # as a constant, it lets the compiler drop the loops over a row
-        return _descend(records, values, terms, day_weights, steps, LANES)
+    if width == NARROW:
+        return _descend(records, values, terms, day_weights, steps, NARROW)
     return _descend(records, values, terms, day_weights, steps, width)
 
 

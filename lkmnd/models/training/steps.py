@@ -11,8 +11,14 @@ import numpy as np
 from lkmnd.kernels import Floats, inline
 from lkmnd.kernels.simd import LANES, Vector, larger, load, peek, prefetch, splat
 
-AHEAD = 32
+AHEAD = 64
 """How many records ahead rows are fetched from memory."""
+NARROW = np.intp(LANES)
+"""
+The usual width of a row: one vector. Given this constant, the compiler drops the loops over a row.
+
+For a plain ``int``, numba would compile the loop over records a second time.
+"""
 
 # The rows of a table of settings.
 _RATE = 0
