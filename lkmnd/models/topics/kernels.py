@@ -12,7 +12,7 @@ import numpy as np
 from lkmnd.data.matrix import Lists
 from lkmnd.kernels import Codes, Floats, inline, kernel
 from lkmnd.kernels.simd import LANES, load, peek, prefetch, splat, store
-from lkmnd.kernels.transposing import gather_columns
+from lkmnd.kernels.transposing import QUAD, gather_quad
 from lkmnd.models.scoring.factors import dot
 
 _AHEAD = 16
@@ -92,17 +92,17 @@ def pair_chances(
     """
     n_pairs = len(item_codes)
     chances = np.empty(n_pairs + LANES, np.float32)
-    rows = np.empty(LANES, np.int32)
-    user_columns = np.empty((users.shape[1], LANES), np.float32)
-    item_columns = np.empty((items.shape[1], LANES), np.float32)
+    user_rows = np.empty(LANES, np.int32)
+    item_rows = np.empty(LANES, np.int32)
     for first in range(0, n_pairs, LANES):
-        _find_rows(users, user_codes, first, rows)
-        gather_columns(users, rows, 0, n_topics, user_columns)
-        _find_rows(items, item_codes, first, rows)
-        gather_columns(items, rows, 0, n_topics, item_columns)
+        _find_rows(users, user_codes, first, user_rows)
+        _find_rows(items, item_codes, first, item_rows)
         sums = splat(0)
-        for topic in range(n_topics):
-            sums += load(user_columns, topic * LANES) * load(item_columns, topic * LANES)
+        for topic in range(0, n_topics, QUAD):  # the padding of the last quad adds zeros
+            shares = gather_quad(users, user_rows, 0, topic)
+            weights = gather_quad(items, item_rows, 0, topic)
+            for n in range(QUAD):
+                sums += shares[n] * weights[n]
         store(chances, first, sums)
     return chances[:n_pairs]
 

@@ -4,7 +4,7 @@ A step of stochastic gradient descent on a vector whose lanes each have settings
 So biases, factors and constants move in the same few instructions. A constant has the rate 0.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from lkmnd.kernels.simd import LANES, Vector, larger, load, peek, prefetch, spla
 
 AHEAD = 64
 """How many records ahead rows are fetched from memory."""
-NARROW = np.intp(LANES)
+NARROW = cast(int, np.intp(LANES))
 """
 The usual width of a row: one vector. Given this constant, the compiler drops the loops over a row.
 
