@@ -10,7 +10,7 @@ from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.simd import LANES, aligned_zeros, load, peek, prefetch, splat, store
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
 from lkmnd.models.temporal.config import TimeKNNConfig
-from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles, weight_of
+from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles, first_from, weight_of
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features
 from lkmnd.models.temporal.histories import QueryEvents, RecentEvents, read_recent, room_for_history
@@ -250,12 +250,13 @@ def _give_slots(
 
 @inline
 def _add_pairs(
-    pairing: Pairing, item: int, event: int, cutoff: int, slots: _Slots, sums: Doubles
+    pairing: Pairing, item: int, start: int, cutoff: int, slots: _Slots, sums: Doubles
 ) -> int:
-    """Add the pairs of an item's events from ``event`` to the cutoff. Returns the next event."""
+    """Add the pairs of an item's events from ``start`` to the cutoff. Returns the next event."""
     by_item = pairing.by_item
     cutoff_tick = age_in_ticks(cutoff, pairing.decay)
-    while event < by_item.starts[item + 1] and by_item.times[np.uintp(event)] < cutoff:
+    end = first_from(by_item.times, start, by_item.starts[item + 1], cutoff)
+    for event in range(start, end):
         ahead = place_ahead(pairing, event)
         prefetch_around(pairing.items, ahead)
         prefetch_around(pairing.ticks, ahead)
@@ -276,8 +277,7 @@ def _add_pairs(
             if len(pairing.votes):
                 decays = quad_of(peek(pairing.votes, source)) * decays
             store_quad(sums, row, load_quad(sums, row) + decays)
-        event += 1
-    return event
+    return end
 
 
 @inline

@@ -149,6 +149,7 @@ def _own_kind_index(kinds: Spans, n_tied_behind: int, n_tied_ahead: int) -> int:
 @inline
 def place_ahead(pairing: Pairing, event: int) -> int:
     """The place of the event that a sweep through ``by_item`` will soon come to."""
+    prefetch(pairing.places, event + 8 * _LOOKAHEAD)  # the processor is too busy to foresee it
     return int(pairing.places[np.uintp(min(event + _LOOKAHEAD, len(pairing.places) - 1))])
 
 
