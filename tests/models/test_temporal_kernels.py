@@ -15,9 +15,10 @@ from lkmnd.models.temporal.decay import AGE_EDGES
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.neighbours import find_neighbours
-from lkmnd.models.temporal.pair_replay import prepare_replay, replay_pairs
+from lkmnd.models.temporal.pair_replay import replay_pairs
 from lkmnd.models.temporal.pairing import make_pairing, pair_decay
 from lkmnd.models.temporal.popularity import fit_popularity
+from lkmnd.models.temporal.sources import prepare_replay
 from lkmnd.models.temporal.targets import sample_targets
 from tests.models import temporal_twin as twin
 

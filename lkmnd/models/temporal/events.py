@@ -124,6 +124,11 @@ class TrainingEvents:
             votes=groups.arranged(self.votes),
         )
 
+    @cached_property
+    def user_places(self) -> Codes:
+        """For each event of :attr:`by_item`, where it stands in :attr:`by_user`."""
+        return self.item_groups.arranged(self.user_groups.places)
+
     def activity(self, since: int) -> Codes:
         """
         For each event of :attr:`by_user`, how many events its user has within a day of it.

@@ -9,11 +9,9 @@ from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.simd import LANES, aligned_zeros, load, peek, prefetch, splat, store
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
-from lkmnd.models.temporal.config import TimeKNNConfig
-from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles, first_from, weight_of
-from lkmnd.models.temporal.events import TrainingEvents
+from lkmnd.models.temporal.decay import NEGLIGIBLE, Doubles, first_from
 from lkmnd.models.temporal.fitting import Features
-from lkmnd.models.temporal.histories import QueryEvents, RecentEvents, read_recent, room_for_history
+from lkmnd.models.temporal.histories import RecentEvents, read_recent, room_for_history
 from lkmnd.models.temporal.pairing import (
     N_KINDS,
     N_PAIR_HALF_LIVES,
@@ -25,11 +23,10 @@ from lkmnd.models.temporal.pairing import (
     neighbourhood,
     place_ahead,
     prefetch_around,
-    weighted_decays,
 )
 from lkmnd.models.temporal.quads import load_quad, quad_of, store_quad, zero_below
-from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, recencies_at, step_decays
-from lkmnd.models.temporal.targets import Targets
+from lkmnd.models.temporal.recency import N_RECENCIES, count_steps, recencies_at
+from lkmnd.models.temporal.sources import Replay, count_sources
 
 type _Slots = NDArray[np.uint32]
 
@@ -78,20 +75,6 @@ class PairFeatures(NamedTuple):
         return Features(hits=hits, totals=totals.reshape(hits.shape))
 
 
-class Replay(NamedTuple):
-    """The targets, with what is known of their latest events at their cutoffs."""
-
-    items: Codes
-    histories: QueryEvents
-    cutoffs: Longs
-    source_starts: Longs
-    """Where each target's latest events, which are its sources, start in ``counts``."""
-    counts: Doubles
-    """By source and half-life: the count of its item at the cutoff, decayed to the window's end."""
-    shrinkage: float
-    by_step: Floats
-
-
 class _Sources(NamedTuple):
     """Room for one target's latest events, newest first."""
 
@@ -100,25 +83,6 @@ class _Sources(NamedTuple):
     recencies: Floats
     factors: Floats
     """By half-life: the target's score for each kind, and last the share that is not shrunk."""
-
-
-def prepare_replay(
-    events: TrainingEvents, decay: PairDecay, targets: Targets, config: TimeKNNConfig
-) -> Replay:
-    histories = targets.histories
-    n_sources = np.minimum(histories.ends - histories.starts, config.max_history)
-    replay = Replay(
-        items=targets.items,
-        histories=histories,
-        cutoffs=targets.cutoffs,
-        source_starts=np.append(0, np.cumsum(n_sources)),
-        counts=np.empty((n_sources.sum(), N_PAIR_HALF_LIVES)),
-        shrinkage=config.shrinkage,
-        by_step=step_decays(config.max_history),
-    )
-    counts = np.zeros((events.n_items, N_PAIR_HALF_LIVES))
-    _count_at_cutoffs(events.items, events.times, events.votes, decay, counts, replay)
-    return replay
 
 
 def replay_pairs(pairing: Pairing, replay: Replay) -> PairFeatures:
@@ -150,33 +114,6 @@ def replay_pairs(pairing: Pairing, replay: Replay) -> PairFeatures:
         sweep, weighted_cuts(np.append(0, np.cumsum(work)), max(50_000, len(item_starts) / 2))
     )
     return features
-
-
-@kernel
-def _count_at_cutoffs(
-    items: Codes, times: Longs, votes: Floats, decay: PairDecay, counts: Doubles, replay: Replay
-) -> None:
-    """Sweep through time with each item's ``counts``, to fill in those of ``replay``."""
-    histories = replay.histories
-    event = 0
-    for target in range(len(replay.cutoffs) - 1, -1, -1):
-        while event < len(times) and times[np.uintp(event)] < replay.cutoffs[target]:
-            tick = age_in_ticks(times[np.uintp(event)], decay)
-            decays = weighted_decays(decay, tick, weight_of(votes, event))
-            item = items[np.uintp(event)]
-            store_quad(counts, item, load_quad(counts, item) + decays)
-            event += 1
-
-        first_source = replay.source_starts[target]
-        for back in range(_n_sources(replay, target)):
-            source = histories.items[histories.ends[target] - 1 - back]
-            store_quad(replay.counts, first_source + back, load_quad(counts, source))
-
-
-@inline
-def _n_sources(replay: Replay, target: int) -> int:
-    """How many of a target's latest events contribute their neighbours."""
-    return int(replay.source_starts[target + 1] - replay.source_starts[target])
 
 
 @kernel
@@ -239,7 +176,7 @@ def _give_slots(
     replay: Replay, target: int, item: int, n_slots: int, slots: _Slots, owners: Codes
 ) -> int:
     """Give a slot to each other item of a target's latest events. Returns the slots in use."""
-    for back in range(_n_sources(replay, target)):
+    for back in range(count_sources(replay, target)):
         source = replay.histories.items[replay.histories.ends[target] - 1 - back]
         if slots[source] < _N_SPARE and source != item:
             slots[source] = n_slots

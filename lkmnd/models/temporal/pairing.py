@@ -96,7 +96,7 @@ def make_pairing(events: TrainingEvents, decay: PairDecay, max_distance: int) ->
         spans=spans,
         kinds=_kind_table(max_distance),
         by_item=events.by_item,
-        places=events.item_groups.arranged(events.user_groups.places),
+        places=events.user_places,
         decay=decay,
     )
 

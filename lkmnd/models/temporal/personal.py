@@ -20,9 +20,10 @@ from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.histories import QueryEvents
 from lkmnd.models.temporal.neighbours import Neighbours, find_neighbours
-from lkmnd.models.temporal.pair_replay import Replay, prepare_replay, replay_pairs
+from lkmnd.models.temporal.pair_replay import replay_pairs
 from lkmnd.models.temporal.pairing import make_pairing, pair_decay
 from lkmnd.models.temporal.popularity import HORIZON_EDGES, Popularity, fit_popularity
+from lkmnd.models.temporal.sources import Replay, prepare_replay
 from lkmnd.models.temporal.targets import LAG, Targets, sample_targets
 
 _PRIOR = 0.2
@@ -70,13 +71,12 @@ def fit_pairs(events: TrainingEvents, config: TimeKNNConfig) -> tuple[Popularity
     popularity, targets, repeats = _fit_basics(events, config)
     decay = pair_decay(events, config)
 
-    def study_targets() -> tuple[Features, Replay]:
+    def describe_targets() -> tuple[Features, Replay]:
         shared = _shared_features(events, targets, popularity, config)
         return shared, prepare_replay(events, decay, targets, config)
 
-    (shared, replay), pairing = _side_by_side(
-        events, study_targets, lambda: make_pairing(events, decay, config.max_distance)
-    )
+    (shared, replay), _ = _side_by_side(events, describe_targets, lambda: events.user_places)
+    pairing = make_pairing(events, decay, config.max_distance)
     pairs = replay_pairs(pairing, replay)
 
     n_basic = _N_SHARED + repeats.hits.shape[1]
@@ -92,12 +92,12 @@ def fit_pairs(events: TrainingEvents, config: TimeKNNConfig) -> tuple[Popularity
 
 
 def _fit_basics(events: TrainingEvents, config: RepeatConfig) -> _Basics:
-    def study_users() -> tuple[Targets, Features]:
+    def choose_targets() -> tuple[Targets, Features]:
         targets = sample_targets(events)
         return targets, _repeat_features(targets, config)
 
     popularity, (targets, repeats) = _side_by_side(
-        events, lambda: fit_popularity(events, config), study_users
+        events, lambda: fit_popularity(events, config), choose_targets
     )
     return _Basics(popularity, targets, repeats)
 

@@ -28,7 +28,12 @@ from lkmnd.models.temporal.decay import (
 from lkmnd.models.temporal.events import TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.leaders import find_leaders
-from lkmnd.models.temporal.seasons import add_seasonal_votes, least_season_weight, season_edges
+from lkmnd.models.temporal.seasons import (
+    add_seasonal_votes,
+    least_season_weight,
+    season_edges,
+    votes_in_seasons,
+)
 
 HORIZON_EDGES = np.array([0, 1.0, 8.0, 32.0, 256.0])
 """Days since training. The longer ago it was, the less the last hours before it have to say."""
@@ -99,17 +104,18 @@ def _fit_blends(
     ages = far_edge - HORIZON_EDGES[::-1]
     followed = events.item_votes(leaders.items, shifted(leaders.cutoffs, far_edge), ages)[:, ::-1]
 
+    in_season = np.zeros((len(decayed), _N_HORIZONS))
+    if season_sizes.any():
+        in_season = votes_in_seasons(events, leaders.items, leaders.cutoffs, season_bins)
+        in_season *= season_sizes > 0
+
     blends = np.empty((_N_HORIZONS, decays.shape[1] + 1))
     prior_shares = _prior_shares(ladder, events.span)
     guessed_shares = prior_shares.copy()
     for horizon, width in enumerate(np.diff(HORIZON_EDGES)):
-        seasonal = np.zeros((len(decayed), 1))
-        if season_sizes[horizon] > 0:
-            by_age = events.item_votes(leaders.items, leaders.cutoffs, season_bins[horizon])
-            seasonal = by_age[:, ::2].sum(axis=1, keepdims=True)
-
-            # It says nothing against a season that the window ends before it.
-            seasonal[shifted(leaders.cutoffs, HORIZON_EDGES[horizon + 1]) > events.end] = 0
+        # It says nothing against a season that the window ends before it.
+        is_over = shifted(leaders.cutoffs, HORIZON_EDGES[horizon + 1]) <= events.end
+        seasonal = (in_season[:, horizon] * is_over)[:, np.newaxis]
         features = Features(
             hits=np.hstack([decayed, seasonal]),
             totals=np.hstack([decayed_totals, leaders.totals(seasonal)]),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lkmnd.kernels import Codes, Floats, kernel
+from lkmnd.kernels import Codes, Floats, Longs, kernel
 from lkmnd.models.temporal.decay import Doubles, shifted, weight_of
 from lkmnd.models.temporal.events import TrainingEvents
 
@@ -27,6 +27,16 @@ def add_seasonal_votes(events: TrainingEvents, edges: Doubles, sums: Doubles) ->
     bounds = np.searchsorted(events.times, shifted(events.end, -edges))
     for last, first in bounds.reshape(-1, 2):
         _add_votes(events.items[first:last], events.votes[first:last], sums)
+
+
+def votes_in_seasons(
+    events: TrainingEvents, items: Codes, moments: Longs, season_bins: list[Doubles]
+) -> Doubles:
+    """The seasonal votes of ``items[n]`` at ``moments[n]``, with a column for each set of bins."""
+    # One search for the edges of all sets is faster than one for each.
+    edges = np.unique(season_bins)
+    is_counted = [np.searchsorted(own, edges[:-1], side="right") % 2 for own in season_bins]
+    return events.item_votes(items, moments, edges) @ np.column_stack(is_counted).astype(float)
 
 
 def least_season_weight(seasonal: Doubles, current: Doubles) -> float:
