@@ -54,7 +54,7 @@ def days_between(earlier: int, later: int) -> float:
 
 
 @inline
-def _halved(times: float) -> float:
+def halved(times: float) -> float:
     """``2 ** -times``, for 0 or more times. Unlike ``np.exp2``, it lets a loop be vectorised."""
     times = min(times, _MOST_HALVINGS)
     whole = np.int32(times + 0.5)
@@ -67,34 +67,25 @@ def _halved(times: float) -> float:
 
 
 @inline
-def _next_rung(decay: float) -> float:
-    """The decay under a quarter of the half-life."""
-    squared = decay * decay if decay >= NEGLIGIBLE else 0.0
-    return squared * squared
-
-
-@inline
 def blend_decays(
     ages: Doubles, count: int, longest: float, weights: Doubles, decays: Doubles, blends: Doubles
 ) -> None:
     """
-    ``blends[b, e] = Σ_k weights[b, k] * 2 ** (-ages[e] / h_k)``, for the ladder from ``longest``.
+    ``blends[e] = Σ_k weights[k] * 2 ** (-ages[e] / h_k)``, for the ladder from ``longest`` down.
 
     The first ``count`` ages are read, which ascend. ``decays`` is room for as many numbers.
     """
     rate = 1 / longest
     for event in range(count):
-        decays[event] = _halved(ages[event] * rate)
-    for blend in range(len(weights)):
+        decays[event] = halved(ages[event] * rate)
+        blends[event] = 0
+    for rung in range(len(weights)):
+        weight = weights[rung]
         for event in range(count):
-            blends[blend, event] = 0
-    for rung in range(weights.shape[1]):
-        for blend in range(len(weights)):
-            weight = weights[blend, rung]
-            for event in range(count):
-                blends[blend, event] += weight * decays[event]
-        for event in range(count):
-            decays[event] = _next_rung(decays[event])
+            decay = decays[event]
+            blends[event] += weight * decay
+            squared = decay * decay if decay >= NEGLIGIBLE else 0.0
+            decays[event] = squared * squared
         if count == 0 or decays[0] == 0:
             break
 

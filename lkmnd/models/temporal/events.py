@@ -16,7 +16,7 @@ from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, days_between, runnin
 from lkmnd.models.temporal.histories import NOTHING
 from lkmnd.models.training.positives import Positives
 
-_LOOKAHEAD = 32
+LOOKAHEAD = 32
 """How many events ahead the memory of a place is asked for."""
 
 
@@ -222,7 +222,7 @@ def _give_places(keys: Codes, next_places: Codes, places: Codes) -> None:
 @kernel
 def _move_to_places(values: NDArray[Any], places: Codes, arranged: NDArray[Any]) -> None:
     for event in range(len(values)):
-        prefetch(arranged, places[np.uintp(min(event + _LOOKAHEAD, len(values) - 1))])
+        prefetch(arranged, places[np.uintp(min(event + LOOKAHEAD, len(values) - 1))])
         arranged[np.uint32(places[event])] = values[event]
 
 

@@ -76,7 +76,7 @@ def _fisher_scoring(hits: Floats, totals: Floats, counts: Doubles, prior: Double
         total_sums = single @ totals
         likelihood = counts @ np.log(hit_sums / total_sums).astype(np.float64)
         objective = likelihood + prior @ (np.log(weights) - weights)
-        return _Point(weights, hit_sums, total_sums, objective)
+        return _Point(weights, hit_sums, total_sums, float(objective))
 
     best = evaluate(np.ones(len(hits)))
     roots = np.sqrt(counts).astype(np.float32)

@@ -140,8 +140,8 @@ def kinds_to(pairing: Pairing, neighbour: int) -> int:
 @inline
 def _own_kind_index(kinds: Spans, n_tied_behind: int, n_tied_ahead: int) -> int:
     """Where an event itself stands in the flat table of kinds."""
-    behind = np.intp(n_tied_behind)
-    ahead = np.intp(n_tied_ahead)
+    behind = int(np.intp(n_tied_behind))
+    ahead = int(np.intp(n_tied_ahead))
     row = (behind + ahead) * (NEXT_STEPS + 1) + max(NEXT_STEPS - ahead, 0)
     return int(row * kinds.shape[2] + len(kinds) // 2 + behind)
 
@@ -167,7 +167,7 @@ def count_kinds(pairing: Pairing, stride: int) -> Doubles:
     counts = np.zeros(N_KINDS)
     total = 1e-20
     for place in range(0, len(pairing.items), stride):
-        vote = weight_of(pairing.votes, place)
+        vote = float(weight_of(pairing.votes, place))
         total += vote
         first, last = neighbourhood(pairing, place)
         kinds = kinds_from(pairing, place)

@@ -75,7 +75,8 @@ def fit_pairs(events: TrainingEvents, config: TimeKNNConfig) -> tuple[Popularity
         shared = _shared_features(events, targets, popularity, config)
         return shared, prepare_replay(events, decay, targets, config)
 
-    (shared, replay), _ = _side_by_side(events, describe_targets, lambda: events.user_places)
+    described, _ = _side_by_side(events, describe_targets, lambda: events.user_places)
+    shared, replay = described
     pairing = make_pairing(events, decay, config.max_distance)
     pairs = replay_pairs(pairing, replay)
 
@@ -96,10 +97,10 @@ def _fit_basics(events: TrainingEvents, config: RepeatConfig) -> _Basics:
         targets = sample_targets(events)
         return targets, _repeat_features(targets, config)
 
-    popularity, (targets, repeats) = _side_by_side(
+    popularity, chosen = _side_by_side(
         events, lambda: fit_popularity(events, config), choose_targets
     )
-    return _Basics(popularity, targets, repeats)
+    return _Basics(popularity, *chosen)
 
 
 def _side_by_side[A, B](

@@ -13,21 +13,22 @@ import numpy as np
 
 from lkmnd.data.log import DAY, SECOND
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
-from lkmnd.kernels.simd import prefetch
+from lkmnd.kernels.simd import peek, prefetch
 from lkmnd.models.temporal.config import TrendingConfig
 from lkmnd.models.temporal.decay import (
     NEGLIGIBLE,
     Doubles,
     bin_decays,
-    blend_decays,
     days_between,
     half_lives,
+    halved,
     shifted,
     weight_of,
 )
-from lkmnd.models.temporal.events import TrainingEvents
+from lkmnd.models.temporal.events import LOOKAHEAD, TrainingEvents
 from lkmnd.models.temporal.fitting import Features, fit_weights
 from lkmnd.models.temporal.leaders import find_leaders
+from lkmnd.models.temporal.quads import load_quad, quad_of, store_quad
 from lkmnd.models.temporal.seasons import (
     add_seasonal_votes,
     least_season_weight,
@@ -76,9 +77,10 @@ def fit_popularity(events: TrainingEvents, config: TrendingConfig) -> Popularity
     weights = _fit_blends(events, ladder, season_bins, season_sizes)
 
     blends = frozen(weights[:, :-1], np.float64)
+    by_rung = frozen(blends.T, np.float64)
     by_item = np.zeros((events.n_items, _N_HORIZONS))
     _add_decayed_counts(
-        events.items, events.times, events.votes, events.end, ladder[0], blends, by_item
+        events.items, events.times, events.votes, events.end, ladder[0], by_rung, by_item
     )
     scores = np.ascontiguousarray(by_item.T)
     for horizon in np.flatnonzero(season_sizes):
@@ -159,33 +161,36 @@ def _add_decayed_counts(
     weights: Doubles,
     counts: Doubles,
 ) -> None:
-    """``counts[items[e], b] += Σ_k weights[b, k] * votes[e] * 2 ** (-age_e / h_k)``."""
-    ages = np.empty(_CHUNK)
+    """
+    ``counts[items[e], b] += Σ_k weights[k, b] * votes[e] * 2 ** (-age_e / h_k)``.
+
+    The four horizons ``b`` make a quad.
+    """
     decays = np.empty(_CHUNK)
-    blends = np.empty((_N_HORIZONS, _CHUNK))
-    moments = np.empty(_CHUNK, np.uint32)
-    for newest in range(len(items) - 1, -1, -_CHUNK):
-        # Events at one time share a moment, and its decays.
-        size = min(_CHUNK, newest + 1)
-        n_moments = 0
-        later = times[newest] + 1
-        for back in range(size):
-            event = np.uintp(newest - back)
-            n_moments += times[event] != later
-            later = times[event]
-            moments[back] = n_moments - 1
-            ages[np.uintp(n_moments - 1)] = days_between(later, end)
-            prefetch(counts, _N_HORIZONS * np.intp(items[event]))
+    tie_breaks = np.empty(_CHUNK)
+    rate = 1 / longest
+    for first in range(0, len(items), _CHUNK):
+        # The decays under the longest half-life, in a loop that is vectorised.
+        size = min(_CHUNK, len(items) - first)
+        for step in range(size):
+            age = days_between(peek(times, first + step), end) * rate
+            decays[step] = halved(age)
+            tie_breaks[step] = _TIE_BREAK / (1 + age)
 
-        blend_decays(ages, n_moments, longest, weights, decays, blends)
-        for horizon in range(_N_HORIZONS):
-            tie_break = weights[horizon, 0] * _TIE_BREAK * longest
-            for moment in range(n_moments):
-                blends[horizon, moment] += tie_break / (longest + ages[moment])
-
-        for back in range(size):
-            item = np.uint32(items[np.uintp(newest - back)])
-            vote = weight_of(votes, newest - back)
-            own = moments[back]
-            for horizon in range(_N_HORIZONS):
-                counts[item, horizon] += vote * blends[horizon, own]
+        # Blend them with those of the other rungs, once for the events at one time.
+        blend = quad_of(0.0)
+        for step in range(size):
+            event = first + step
+            if step == 0 or peek(times, event) != peek(times, event - 1):
+                blend = load_quad(weights, 0) * quad_of(tie_breaks[step])
+                decay = decays[step]
+                for rung in range(len(weights)):
+                    if decay < NEGLIGIBLE:
+                        break
+                    blend += load_quad(weights, rung) * quad_of(decay)
+                    decay *= decay
+                    decay *= decay
+            prefetch(counts, _N_HORIZONS * peek(items, min(event + LOOKAHEAD, len(items) - 1)))
+            item = peek(items, event)
+            vote = quad_of(weight_of(votes, event))
+            store_quad(counts, item, load_quad(counts, item) + vote * blend)

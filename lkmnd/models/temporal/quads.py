@@ -1,8 +1,8 @@
 """
-A vector of four doubles for use inside kernels: one for each half-life, or each kind, of a pair.
+A vector of four doubles for use inside kernels: one for each half-life, kind of pair or horizon.
 
-The decays of pairs span too many powers of ten for the floats of ``kernels.simd``. Quads support
-``+``, ``*`` and ``/``. Rows count in fours from the start of a C-contiguous array of any shape.
+Decays span too many powers of ten for the floats of ``kernels.simd``. Quads support ``+``, ``*``
+and ``/``. Rows count in fours from the start of a C-contiguous array of any shape.
 """
 
 import operator

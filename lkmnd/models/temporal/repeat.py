@@ -184,7 +184,7 @@ class RepeatScorer(TrendingScorer):
         max_history, recency_weights, neighbours = self._pair_term()
         return Terms(
             repeat_half_life=half_lives(self.config.repeat_half_life)[0],
-            repeat_weights=frozen(self.repeat_weights[np.newaxis], np.float64),
+            repeat_weights=frozen(self.repeat_weights, np.float64),
             by_step=step_decays(max_history),
             recency_weights=frozen(np.pad(recency_weights, (0, LANES - N_RECENCIES)), np.float32),
             neighbours=Neighbours(

@@ -35,7 +35,6 @@ class Terms(NamedTuple):
     repeat_half_life: float
     """The longest of the ladder."""
     repeat_weights: Doubles
-    """One row, with a column for each half-life."""
     by_step: Floats
     """The decays for each number of steps up to ``max_history``."""
     recency_weights: Floats
@@ -64,7 +63,7 @@ def workspace_for(n_items: int) -> Workspace:
             touched=np.empty(capacity + 1, np.int32),
             recent=room_for_history(),
             decays=np.empty(MAX_EVENTS),
-            blends=np.empty((1, MAX_EVENTS)),
+            blends=np.empty(MAX_EVENTS),
             steps=np.empty(MAX_EVENTS, np.int32),
         )
         _per_thread.workspace = workspace
@@ -145,7 +144,7 @@ def _sum_terms(histories: QueryEvents, query: int, terms: Terms, workspace: Work
         recent.ages, size, terms.repeat_half_life, terms.repeat_weights, workspace.decays, blends
     )
     for event in range(size):
-        term = np.float32(blends[0, event] * recent.strengths[event])
+        term = np.float32(blends[event] * recent.strengths[event])
         n_touched = _add(workspace, n_touched, recent.items[event], term)
 
     # The neighbours of the latest events.

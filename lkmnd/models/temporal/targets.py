@@ -6,8 +6,9 @@ import numpy as np
 
 from lkmnd.data.log import DAY
 from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
+from lkmnd.kernels.simd import peek, prefetch
 from lkmnd.models.temporal.decay import Doubles, first_from
-from lkmnd.models.temporal.events import ByUser, TrainingEvents
+from lkmnd.models.temporal.events import LOOKAHEAD, ByUser, TrainingEvents
 from lkmnd.models.temporal.histories import MAX_EVENTS, NOTHING, QueryEvents
 
 LAG = 0.5
@@ -90,7 +91,9 @@ def _add_up_chances(places: Codes, activity: Codes, chances: Floats, running: Do
     """The running total of ``chances[activity - 1]``, from the last of the places to the first."""
     total = 0.0
     for back in range(len(places)):
-        place = np.uint32(places[len(places) - 1 - back])
+        event = len(places) - 1 - back
+        prefetch(activity, peek(places, max(event - LOOKAHEAD, 0)))
+        place = np.uint32(peek(places, event))
         total += chances[np.uint32(activity[place] - 1)]
         running[back] = total
 
