@@ -18,7 +18,7 @@ from benchmarks import table, workloads
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 _entries = []
 _REPEATS = 5
-_PATIENCE = 2.5
+_PATIENCE = 4.0
 """A call is not repeated after so many seconds."""
 
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities
 from lkmnd.data.log import Log, Rows
+from lkmnd.data.ordering import group_pairs, pairs_ascend, reordered
 from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, Longs, frozen
-from lkmnd.kernels.grouping import count_keys, group_rows
+from lkmnd.kernels.grouping import count_keys
 
 if TYPE_CHECKING:
     from lkmnd.data.queries import Queries
@@ -108,27 +109,41 @@ class Matrix(Pairs):
         """The matrix of events in any order. Of repeated pairs, the last gives rating and time."""
         users, user_codes = users.renumber(user_codes, count_keys(user_codes, len(users)) > 0)
         items, item_codes = items.renumber(item_codes, count_keys(item_codes, len(items)) > 0)
-        rows: Rows = slice(None)
+        if pairs_ascend(user_codes, item_codes):
+            return cls(
+                users=users,
+                items=items,
+                user_codes=user_codes,
+                item_codes=item_codes,
+                ratings=ratings,
+                times=times,
+                weights=weights,
+                latest=np.arange(len(user_codes), dtype=np.int32) if with_latest else None,
+            )
+
+        rows, user_codes, item_codes, is_last = group_pairs(
+            user_codes, item_codes, len(users), len(items)
+        )
+        weights = None if weights is None else reordered(weights, rows)
         counts = None
-        if not _strictly_ordered(user_codes, item_codes):
-            rows, is_last = group_pairs(user_codes, item_codes, len(users), len(items))
-            weights = None if weights is None else weights[rows]
-            if not is_last.all():
-                lasts = np.flatnonzero(is_last)
-                counts = np.diff(lasts, prepend=-1)
-                if weights is not None:
-                    weights = np.add.reduceat(weights, lasts + 1 - counts, dtype=np.float64)
-                rows = rows[lasts]
+        if not is_last.all():
+            lasts = np.flatnonzero(is_last)
+            counts = np.diff(lasts, prepend=-1)
+            if weights is not None:
+                weights = np.add.reduceat(weights, lasts + 1 - counts, dtype=np.float64)
+            rows = rows[lasts]
+            user_codes = user_codes[lasts]
+            item_codes = item_codes[lasts]
         return cls(
             users=users,
             items=items,
-            user_codes=user_codes[rows],
-            item_codes=item_codes[rows],
-            ratings=None if ratings is None else ratings[rows],
-            times=None if times is None else times[rows],
+            user_codes=user_codes,
+            item_codes=item_codes,
+            ratings=None if ratings is None else reordered(ratings, rows),
+            times=None if times is None else reordered(times, rows),
             counts=counts,
             weights=weights,
-            latest=np.arange(len(user_codes), dtype=np.int32)[rows] if with_latest else None,
+            latest=rows if with_latest else None,
         )
 
     def take(self, marked: NDArray[np.bool_]) -> Self:
@@ -136,7 +151,7 @@ class Matrix(Pairs):
         rows = np.flatnonzero(marked)
 
         def taken(column: NDArray[Any] | None) -> Any:
-            return None if column is None else column.take(rows)
+            return None if column is None else reordered(column, rows)
 
         matrix = self.from_columns(
             self.users,
@@ -202,23 +217,3 @@ def list_table(keys: dict[str, Any], starts: Longs, fields: dict[str, Any]) -> p
     rows = pa.StructArray.from_arrays(list(fields.values()), list(fields))
     lists = pa.ListArray.from_arrays(starts.astype(np.int32), rows)
     return pa.table(keys | {"items": lists})
-
-
-def _strictly_ordered(users: Codes, items: Codes) -> bool:
-    if np.any(users[1:] < users[:-1]):
-        return False
-    return bool(np.all((users[1:] > users[:-1]) | (items[1:] > items[:-1])))
-
-
-def group_pairs(
-    users: Codes, items: Codes, n_users: int, n_items: int
-) -> tuple[Codes, NDArray[np.bool_]]:
-    """The rows in the order of users and then items, and which is the last of its pair."""
-    _, by_item = group_rows(items, n_items)
-    user_starts, by_user = group_rows(users[by_item], n_users)
-    rows = by_item[by_user]
-    items = items[rows]
-    starts_pair = np.ones(len(rows) + 1, np.bool_)
-    starts_pair[1:-1] = items[1:] != items[:-1]
-    starts_pair[user_starts] = True
-    return rows, starts_pair[1:]

@@ -13,7 +13,7 @@ from lkmnd.evaluation.evaluator import Evaluator, Measurement, Profile, StudyCon
 from lkmnd.evaluation.metrics import Values
 from lkmnd.evaluation.protocol import Protocol
 from lkmnd.evaluation.tasks import RATING
-from lkmnd.kernels import Codes, Floats
+from lkmnd.kernels import Codes, Floats, Longs
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.models.training.biases import damped_biases
 from lkmnd.models.training.scale import mean_and_spread
@@ -34,7 +34,7 @@ class RatingEvaluator(Evaluator):
 
     def prepare(self) -> None:
         super().prepare()
-        _ = self._scale, self._baseline_errors, self._target_items
+        _ = self._scale, self._baseline_errors, self._target_items, self._target_times
 
     def measure(self, model: ModelAdapter, profile: Profile, *, keep_outputs: bool) -> Measurement:
         items, item_codes = self._target_items
@@ -43,7 +43,7 @@ class RatingEvaluator(Evaluator):
             items=self._described(items, profile),
             user_codes=self.visits.target_queries,
             item_codes=item_codes,
-            times=self.log.times[self.visits.rows],
+            times=self._target_times,
             queries=self._queries(model, profile),
         )
         scores, is_filled = model.predict(pairs)
@@ -52,7 +52,7 @@ class RatingEvaluator(Evaluator):
             scores[is_missing] = _fallback(model.window.matrix, pairs)[is_missing]
         scores = np.clip(scores, *self._scale)
 
-        ratings = self._ratings[self.visits.rows]
+        ratings = self._target_ratings
         errors = scores.astype(np.float64) - ratings
         metrics = {
             "RMSE": np.sqrt(self._mean_over_targets(errors**2)),
@@ -71,6 +71,14 @@ class RatingEvaluator(Evaluator):
         return self.log.ratings
 
     @cached_property
+    def _target_ratings(self) -> Floats:
+        return self._ratings[self.visits.rows]
+
+    @cached_property
+    def _target_times(self) -> Longs:
+        return self.log.times[self.visits.rows]
+
+    @cached_property
     def _scale(self) -> tuple[np.float32, np.float32]:
         """The range of the ratings before the cutoff."""
         earlier = self._ratings[self.past]
@@ -79,7 +87,7 @@ class RatingEvaluator(Evaluator):
     @cached_property
     def _baseline_errors(self) -> Values:
         """Each user's RMSE if the mean of all ratings before the cutoff is predicted."""
-        errors = self._ratings[self.visits.rows] - self._ratings[self.past].mean(dtype=np.float64)
+        errors = self._target_ratings - self._ratings[self.past].mean(dtype=np.float64)
         return np.sqrt(self._mean_over_targets(errors**2))
 
     @cached_property

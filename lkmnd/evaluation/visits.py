@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from seedbank import derive_seed
 
 from lkmnd.data.log import Log
-from lkmnd.data.matrix import group_pairs
+from lkmnd.data.ordering import group_pairs
 from lkmnd.data.window import session_codes
 from lkmnd.evaluation.protocol import Protocol
 from lkmnd.kernels import Codes, Longs
@@ -97,9 +97,10 @@ def find_visits(
         visits = visits[is_target[rows]]
         rows = rows[is_target[rows]]
 
-    order, is_latest = group_pairs(visits, log.item_codes[rows], len(users), len(log.items))
-    starts = np.searchsorted(visits[order], np.arange(len(users) + 1, dtype=np.int32))
-    return Visits(users=users, times=times, starts=starts, rows=rows[order]).only(is_latest)
+    pairs = group_pairs(visits, log.item_codes[rows], len(users), len(log.items))
+    starts = np.searchsorted(pairs.users, np.arange(len(users) + 1, dtype=np.int32))
+    found = Visits(users=users, times=times, starts=starts, rows=rows[pairs.rows])
+    return found.only(pairs.is_last)
 
 
 def _as_positions(rows: slice | Positions) -> Positions:

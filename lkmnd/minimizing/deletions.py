@@ -9,7 +9,7 @@ from lkmnd.data.reading import Data, read_events
 from lkmnd.data.reading.options import FILE_OPTIONS, ReadOptions
 from lkmnd.minimizing.outline import Outline
 from lkmnd.minimizing.rules import studied_rule
-from lkmnd.minimizing.selection import Selection, count_each, scan_of, select_of_log
+from lkmnd.minimizing.selection import Selection, count_each, count_of_log, scan_of, select_of_log
 from lkmnd.splitting.folds import end_of
 from lkmnd.splitting.policies import POLICIES
 from lkmnd.splitting.retention import Retention
@@ -61,7 +61,7 @@ def _count(
 ) -> list[Selection]:
     """What each rule keeps of all the data, of which ``log`` has the studied rows."""
     if len(log) == log.source_size:
-        return [select_of_log(log, retention) for retention in retentions]
+        return [count_of_log(log, retention) for retention in retentions]
 
     reading = stored_options(settings)
     of_all_users = log

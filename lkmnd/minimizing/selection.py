@@ -120,7 +120,15 @@ def select_of_log(log: Log, retention: Retention, studied: Log | None = None) ->
     kept = np.zeros(log.source_size, np.bool_)
     for part in parts:
         kept[part.source_rows[retention.keep(part)]] = True
-    users_of_kept = log.user_codes[kept[log.source_rows]]
+    return _selection_of_log(log, log.user_codes[kept[log.source_rows]], kept)
+
+
+def count_of_log(log: Log, retention: Retention) -> Selection:
+    """What :func:`select_of_log` gives for a log that was studied whole, without marking rows."""
+    return _selection_of_log(log, log.user_codes[retention.keep(log)], kept=None)
+
+
+def _selection_of_log(log: Log, users_of_kept: NDArray[np.int32], kept: Mask | None) -> Selection:
     return Selection(
         kept=kept,
         n_rows_kept=len(users_of_kept),

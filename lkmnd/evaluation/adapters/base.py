@@ -21,6 +21,8 @@ BATCH_SCORES = 1 << 19
 """About how many scores a thread holds at once."""
 BATCH_EVENTS = 1 << 19
 """About how many events of history are copied at once."""
+_LEAST_BATCH = 16
+"""With fewer queries than this, reading the items' parameters takes longer than scoring."""
 MANY_ITEMS = 5000
 """Below this, visiting every item is faster than ranking sparsely. The results are the same."""
 
@@ -132,7 +134,7 @@ class ModelAdapter(ABC):
 def by_range(request: RankingRequest, block: Callable[[int, int], Floats]) -> Ranker:
     """A ranker from what scores a range of the queries, and can be shared by threads."""
     n_queries = len(request.queries)
-    step = max(BATCH_SCORES // max(len(request.items), 1), 8)
+    step = max(BATCH_SCORES // max(len(request.items), 1), _LEAST_BATCH)
     batches = np.split(np.arange(n_queries), range(step, n_queries, step))
     return Ranker(batches, lambda batch: block(int(batch[0]), int(batch[-1]) + 1), is_threaded=True)
 

@@ -11,7 +11,7 @@ from lenskit.data import ItemList, Vocabulary
 from numpy.typing import NDArray
 
 from lkmnd.data.entities import Entities, decoded
-from lkmnd.data.matrix import group_pairs
+from lkmnd.data.ordering import group_pairs
 from lkmnd.data.queries import EventQuery, Queries
 from lkmnd.data.window import Window, session_codes
 from lkmnd.kernels import Codes
@@ -134,7 +134,7 @@ def _latest_of_each_item(
     events: Window, owners: Codes, n_queries: int
 ) -> tuple[Codes, dict[str, NDArray[Any]]]:
     """Each query's latest event with each item, in time order, and the totals behind each."""
-    order, is_last = group_pairs(owners, events.item_codes, n_queries, len(events.items))
+    order, _, _, is_last = group_pairs(owners, events.item_codes, n_queries, len(events.items))
     pairs = np.cumsum(is_last) - is_last
     totals: dict[str, NDArray[Any]] = {}
     if events.ratings is None or not is_last.all():
