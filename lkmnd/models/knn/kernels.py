@@ -188,7 +188,7 @@ def _score_places(
         out[place] = score_of(sums[2 * place], sums[2 * place + 1], bias, vote)
 
 
-@inline
+@kernel
 def _gather(
     neighbours: Neighbours, rated: Codes, places: Codes, targets: Codes, votes: Longs
 ) -> int:
