@@ -124,17 +124,15 @@ def time_training(measure, job, work, factors, who, settings, epochs):
         assert as_searched == pytest.approx(accuracy["NDCG@10"], abs=5e-4)
         return
     ones = clicks(work)
-    epochs_run = 3 if work.is_large else epochs
 
     def fit():
-        model = peer_model(factors, settings, epochs_run)
+        model = peer_model(factors, settings, epochs)
         model.fit(ones, show_progress=False)
         return model
 
-    model = measure(job, who, fit, scale=epochs / epochs_run)
+    model = measure(job, who, fit)
     measure.record(epochs=epochs, settings=settings)
-    if epochs_run == epochs:
-        measure.record(work.ndcg(lambda user: model.item_factors @ model.user_factors[user]))
+    measure.record(work.ndcg(lambda user: model.item_factors @ model.user_factors[user]))
 
 
 @pytest.mark.parametrize("who", ["lkmnd", "implicit"])

@@ -31,7 +31,7 @@ def level_of(score: np.float32, popularity: int) -> np.int32:
 
 
 @inline
-def key_of(level: int | np.int32, item: int, salt: np.uint32) -> np.int64:
+def key_of(level: int | np.int32, item: int | np.uint32, salt: np.uint32) -> np.int64:
     """Each step of the hash is one-to-one, so no two items tie."""
     bits = np.uint32(np.uint32(np.uint32(item) + salt) * np.uint32(0x9E3779B1))
     bits = np.uint32(np.uint32(bits ^ bits >> np.uint32(15)) * np.uint32(0x85EBCA6B))
@@ -46,9 +46,9 @@ def is_lost_in_ties(n_above: int, n_tied: int, length: int) -> bool:
 
 
 @inline
-def place_among_ties(key: int, n_tied: int) -> int:
+def place_among_ties(key: np.int64, n_tied: int) -> int:
     """How many tied items beat one, drawn from its hash alone. Each number is equally likely."""
-    return (~key & 0xFFFFFFFF) * (n_tied + 1) >> 32
+    return int(~key & 0xFFFFFFFF) * (n_tied + 1) >> 32
 
 
 @kernel

@@ -143,7 +143,7 @@ def rank_queries(queries: Longs, scores: Scores, inputs: RankingInputs, out: Ran
 
 
 @inline
-def _count_rivals(keys: Longs, key: int, length: int, score_size: int) -> int:
+def _count_rivals(keys: Longs, key: np.int64, length: int, score_size: int) -> int:
     """How many keys beat one. Among many ties it draws a place, as the sparse ranking must."""
     highest_tie = key | 0xFFFFFFFF
     lowest_tie = key & ~0xFFFFFFFF

@@ -179,17 +179,17 @@ def _count_levels(
 
 
 @inline
-def _count_keys(aside: Aside, first: int, last: int, key: int, salt: np.uint32) -> int:
+def _count_keys(aside: Aside, first: int, last: int, key: np.int64, salt: np.uint32) -> int:
     """How many of some items that are set aside beat a key."""
     count = 0
     for at in range(np.uintp(first), np.uintp(last)):
-        count += key_of(aside.levels[at], aside.items[at], salt) > key
+        count += bool(key_of(aside.levels[at], aside.items[at], salt) > key)
     return count
 
 
 @inline
 def _count_rivals(
-    key: int,
+    key: np.int64,
     length: int,
     salt: np.uint32,
     order: SharedOrder,
@@ -199,7 +199,7 @@ def _count_rivals(
     last: int,
 ) -> int:
     """How many present items beat a key, without those set aside before ``first``."""
-    level = key >> 32
+    level = int(key >> 32)
     n_above = _count_levels(order, now.tree, aside, first, last, level)
     n_tied = _count_levels(order, now.tree, aside, first, last, level - 1) - n_above
     if n_tied == 0:

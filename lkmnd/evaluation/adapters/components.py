@@ -19,6 +19,7 @@ from lkmnd.evaluation.adapters.base import (
     Predictions,
     Ranker,
     RankingRequest,
+    SparseRanker,
     cut_batches,
 )
 from lkmnd.evaluation.adapters.lenskit_inputs import (
@@ -63,7 +64,7 @@ class ComponentAdapter(ModelAdapter):
                 scores[targets], is_filled[targets] = self._predict(query, items)
         return Predictions(scores, is_filled)
 
-    def _ranker(self, request: RankingRequest) -> Ranker:
+    def _ranker(self, request: RankingRequest) -> Ranker | SparseRanker:
         return self._query_by_query(request, lambda query, items, _: self._score(query, items))
 
     def _query_by_query(self, request: RankingRequest, scoring: Scoring) -> Ranker:

@@ -17,6 +17,7 @@ from lkmnd.evaluation.adapters.base import (
     Predictions,
     Ranker,
     RankingRequest,
+    SparseRanker,
     by_range,
     same_for_all,
 )
@@ -53,7 +54,7 @@ class _PopularityAdapter(ComponentAdapter):
     remembers_histories = True
     is_stateless = True
 
-    def _ranker(self, request: RankingRequest) -> Ranker:
+    def _ranker(self, request: RankingRequest) -> Ranker | SparseRanker:
         return same_for_all(request, self.model(ItemList(item_ids=request.items.ids)).scores())
 
 
@@ -90,7 +91,7 @@ class _BiasAdapter(ComponentAdapter):
         users, items = _bias_terms(self.model.model, self.window.matrix, pairs.users, pairs.items)
         return Predictions(items[pairs.item_codes] + users[pairs.user_codes])
 
-    def _ranker(self, request: RankingRequest) -> Ranker:
+    def _ranker(self, request: RankingRequest) -> Ranker | SparseRanker:
         if request.queries.events is not None:
             return super()._ranker(request)
         asking = Entities(request.queries.user_ids)
