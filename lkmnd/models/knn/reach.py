@@ -13,7 +13,7 @@ from lkmnd.models.knn.neighbours import Neighbours
 from lkmnd.models.scoring.histories import Histories
 from lkmnd.models.scoring.inputs import UNKNOWN
 from lkmnd.models.scoring.profiles import HistoryReader
-from lkmnd.models.scoring.sparse import OwnScores, _write_own_scores
+from lkmnd.models.scoring.sparse import OwnScores, write_own_scores
 
 
 class ReachScorer:
@@ -63,7 +63,7 @@ class ReachScorer:
         """The scores of all items, a row for each query."""
         own, biases = self._score(first, last)
         scores = np.add.outer(biases, self._shared)
-        _write_own_scores(own, scores)
+        write_own_scores(own, scores)
         return scores
 
     def _score(self, first: int, last: int) -> tuple[OwnScores, Floats]:

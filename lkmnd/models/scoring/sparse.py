@@ -48,12 +48,13 @@ class SparseScores(NamedTuple):
     def dense(self, first: int, last: int) -> Floats:
         """The scores of a range of the queries, a row for each query and a column for each item."""
         scores = self.shared.take(self.rows[first:last], axis=0)
-        _write_own_scores(self.own(first, last), scores)
+        write_own_scores(self.own(first, last), scores)
         return scores
 
 
 @kernel
-def _write_own_scores(own: OwnScores, scores: Floats) -> None:
+def write_own_scores(own: OwnScores, scores: Floats) -> None:
+    """Write each query's own scores into its row of ``scores``."""
     for query in range(len(scores)):
         for at in range(np.uintp(own.starts[query]), np.uintp(own.starts[query + 1])):
             scores[query, np.uint32(own.items[at])] = own.scores[at]
