@@ -39,7 +39,7 @@ class SharedOrder(NamedTuple):
         )
 
 
-class Catalogue(NamedTuple):
+class Presence(NamedTuple):
     """One thread's view of the items, which moves forward in time with its queries."""
 
     scores: Floats
@@ -53,7 +53,7 @@ class Catalogue(NamedTuple):
     """How many changes of absence, and how many of retirement, are behind it."""
 
     @classmethod
-    def of(cls, order: SharedOrder) -> "Catalogue":
+    def of(cls, order: SharedOrder) -> "Presence":
         """Before the first moment, with every item present."""
         nodes = np.arange(len(order.starts))
         return cls(
@@ -75,7 +75,7 @@ def _descending_keys(scores: Floats, popularity: Codes) -> Longs:
 
 
 @inline
-def advance(now: Catalogue, groups: Codes, absent: Changes, retired: Changes, moment: int) -> None:
+def advance(now: Presence, groups: Codes, absent: Changes, retired: Changes, moment: int) -> None:
     """Apply the changes up to a moment."""
     change = now.n_applied[0]
     while change < len(absent.items) and absent.moments[change] <= moment:

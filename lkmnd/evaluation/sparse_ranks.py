@@ -24,7 +24,7 @@ from lkmnd.evaluation.keys import (
 )
 from lkmnd.evaluation.ranks import FIRST_PLACES, ItemRanges, RankingInputs, Ranks
 from lkmnd.evaluation.shared_order import (
-    Catalogue,
+    Presence,
     SharedOrder,
     advance,
     count_present,
@@ -56,7 +56,7 @@ def rank_sparsely(
     absent, retired = candidates.changes
 
     def rank_part(order: SharedOrder, first: int, last: int) -> None:
-        now = Catalogue.of(order)
+        now = Presence.of(order)
         aside = Aside(*np.empty((3, len(order.items) + 1), np.int32))
         with use_threads(1):
             for start in range(first, last, _BATCH):
@@ -85,7 +85,7 @@ def _rank_queries(
     absent: Changes,
     retired: Changes,
     order: SharedOrder,
-    now: Catalogue,
+    now: Presence,
     aside: Aside,
     out: Ranks,
 ) -> None:
@@ -193,7 +193,7 @@ def _count_rivals(
     length: int,
     salt: np.uint32,
     order: SharedOrder,
-    now: Catalogue,
+    now: Presence,
     aside: Aside,
     first: int,
     last: int,
@@ -224,7 +224,7 @@ def _make_list(
     length: int,
     salt: np.uint32,
     order: SharedOrder,
-    now: Catalogue,
+    now: Presence,
     aside: Aside,
     first: int,
     last: int,

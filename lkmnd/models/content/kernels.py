@@ -18,7 +18,7 @@ def sparse_rows(starts: Longs, columns: Codes, values: Floats) -> SparseRows:
     return frozen(starts, np.int64), frozen(columns, np.int32), frozen(values, np.float32)
 
 
-def rows_of(matrix: csr_array | csc_array) -> SparseRows:
+def sparse_rows_of(matrix: csr_array | csc_array) -> SparseRows:
     """The arrays of a SciPy matrix; of one that is stored by column, those of its transpose."""
     return sparse_rows(matrix.indptr, matrix.indices, matrix.data)
 

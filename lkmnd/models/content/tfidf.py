@@ -17,7 +17,13 @@ from lkmnd.errors import InputError
 from lkmnd.kernels import Codes, Floats, frozen
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.threads import run_ranges, weighted_cuts
-from lkmnd.models.content.kernels import SparseRows, cosine_grid, cosines, rows_of, sparse_rows
+from lkmnd.models.content.kernels import (
+    SparseRows,
+    cosine_grid,
+    cosines,
+    sparse_rows,
+    sparse_rows_of,
+)
 from lkmnd.models.content.terms import is_textual, terms_of
 from lkmnd.models.registry import RANKS_ONLY
 from lkmnd.models.scoring.base import Block
@@ -113,7 +119,9 @@ class TFIDFScorer(HistoryScorer):
         self.idf = (1 + np.log((1 + len(items)) / (1 + items_with_term))).astype(np.float32)
 
         unrated = matrix.unrated.get("item") or Entities(items.ids[:0])
-        self.vectors = rows_of(vstack([self._weighted(counts), self._vectors(unrated)], "csr"))
+        self.vectors = sparse_rows_of(
+            vstack([self._weighted(counts), self._vectors(unrated)], "csr")
+        )
         self.unrated_ids = unrated.ids
         self.scale = None if matrix.ratings is None else Scale.of(matrix.ratings)
         self.weighting = Weighting.of(matrix, self.config.repeats)
@@ -124,7 +132,7 @@ class TFIDFScorer(HistoryScorer):
         self._require_training()
         vectors, codes = self._candidates(items, numbers_in(self.items, items.ids))
         catalogue = self._matrix(vectors)[codes]
-        by_term = rows_of(catalogue.tocsc())
+        by_term = sparse_rows_of(catalogue.tocsc())
         blank = np.where(np.diff(catalogue.indptr), np.float32(0), np.float32(np.nan))
 
         def score_all(histories: SparseRows, users: Codes) -> Floats:
@@ -202,7 +210,7 @@ class TFIDFScorer(HistoryScorer):
         codes[unknown] = np.where(
             uses_stored, len(self.items) + unrated, stored.shape[0] + np.arange(len(unknown))
         )
-        return rows_of(vstack([stored, brought], "csr")), codes
+        return sparse_rows_of(vstack([stored, brought], "csr")), codes
 
     def _matrix(self, vectors: SparseRows) -> csr_array:
         starts, terms, values = vectors

@@ -46,7 +46,7 @@ class Catalogue(NamedTuple):
 
 
 @inline
-def rows_of(histories: Lists, user: int) -> slice:
+def history_rows(histories: Lists, user: int) -> slice:
     """The rows of a user's history. The user -1 has none."""
     if user < 0:
         return slice(0, 0)
@@ -112,7 +112,7 @@ def score_reached(
     histories = profiles.histories
     room = 1
     for user in users:
-        rated = histories.items[rows_of(histories, user)]
+        rated = histories.items[history_rows(histories, user)]
         room += min(_count_votes(neighbours, rated), len(places))
     starts = np.zeros(len(users) + 1, np.int64)
     reached = np.empty(room, np.int32)
@@ -120,7 +120,7 @@ def score_reached(
     biases = np.empty(len(users), np.float32)
 
     for n, user in enumerate(users):
-        own = rows_of(histories, user)
+        own = history_rows(histories, user)
         items = reached[starts[n] :]
         count = _place_reached(neighbours, histories.items[own], places, items)
         own_scores = scores[starts[n] : starts[n] + count]
@@ -166,7 +166,7 @@ def _score_places(
     neighbours: Neighbours, profiles: Profiles, user: int, places: Codes, vote: Vote, out: Floats
 ) -> None:
     """Set ``out[places[item]]`` to :func:`score_of` each item whose place is not -1."""
-    own = rows_of(profiles.histories, user)
+    own = history_rows(profiles.histories, user)
     residuals = profiles.residuals[own]
     bias = user_bias(residuals, vote)
     rated = profiles.histories.items[own]

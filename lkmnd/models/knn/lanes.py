@@ -14,7 +14,7 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.simd import LANES, Vector, aligned_zeros, larger, load, peek, splat, store, total
 from lkmnd.kernels.threads import even_cuts, run_ranges
-from lkmnd.models.knn.kernels import Profiles, Vote, rows_of, score_of, user_bias
+from lkmnd.models.knn.kernels import Profiles, Vote, history_rows, score_of, user_bias
 from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
 from lkmnd.models.knn.vectors import where_less
 
@@ -101,7 +101,7 @@ def _score_in_lanes(
         table[:] = np.nan
         quotas[:] = 0
         for lane, row in enumerate(rows):
-            own = rows_of(histories, users[row])
+            own = history_rows(histories, users[row])
             residuals = profiles.residuals[own]
             biases[lane] = user_bias(residuals, vote)
             quotas[lane] = min(len(residuals), vote.max_nbrs)

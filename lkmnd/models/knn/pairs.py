@@ -79,7 +79,7 @@ class Row(NamedTuple):
 
 
 @inline
-def terms_of(x: np.float32) -> Terms:
+def pair_terms(x: np.float32) -> Terms:
     """``[xy, x², y², 1]`` as ``constant + y * (linear + y * square)``."""
     constant = with_lane(with_lane(splat(0), 1, x * x), 3, 1)
     linear = with_lane(splat(0), 0, x)

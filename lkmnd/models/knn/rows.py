@@ -18,7 +18,7 @@ from lkmnd.kernels.selection import move_largest_first
 from lkmnd.kernels.simd import LANES, peek, prefetch
 from lkmnd.kernels.threads import run_parts
 from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
-from lkmnd.models.knn.pairs import Formula, Row, add_pair, similarities, terms_of
+from lkmnd.models.knn.pairs import Formula, Row, add_pair, pair_terms, similarities
 
 _PART_PAIRS = 1 << 18
 """About how many pairs a thread takes on at a time."""
@@ -171,7 +171,7 @@ def _fill_row(item: int, ratings: _Ratings, places: Codes, row: Row) -> int:
         for line in range(later, later + 2 * LANES, LANES):
             prefetch(ratings.items, line)
             prefetch(ratings.values, line)
-        terms = terms_of(own_values[slot, 2])
+        terms = pair_terms(own_values[slot, 2])
         for at in range(np.uintp(spans[slot, 0]), np.uintp(spans[slot, 1])):
             other = np.uint32(ratings.items[at])
             is_new = places[other] < 0

@@ -8,7 +8,7 @@ from lkmnd.kernels import Codes, Floats, Longs, inline, kernel
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.simd import peek, prefetch
 from lkmnd.models.knn.head import Ranked
-from lkmnd.models.knn.pairs import add_pair, terms_of
+from lkmnd.models.knn.pairs import add_pair, pair_terms
 
 _FETCHED_LINES = 24
 """How many cache lines of entries are on their way from memory while one is read."""
@@ -83,7 +83,7 @@ def add_up(item: int, ratings: Tail, sums: Floats) -> int:
     for slot in range(ratings.item_starts[item], ratings.item_starts[item + 1]):
         start = 2 * np.intp(spans[slot, 0])
         own = 2 * np.intp(spans[slot, 1])
-        terms = terms_of(peek(values, own + 1))
+        terms = pair_terms(peek(values, own + 1))
         for line in range(start, own + 1, _LINE):
             # Keep the fetching ahead, moving on to the next user when it has all of one's entries.
             while lines_ahead < _FETCHED_LINES:
