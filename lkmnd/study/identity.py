@@ -34,7 +34,7 @@ _LIBRARIES = (
     "scipy",
     "torch",
 )
-_AFTER_MEASURING = ("analysis", "cli", "minimizing", "report")
+_AFTER_MEASURING = ("analysis", "cli", "minimizing", "pytest_plugin", "report")
 """The packages that no measurement depends on. All other code counts as measuring."""
 _PROCESS_TOKEN = uuid4().hex
 
