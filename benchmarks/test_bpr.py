@@ -21,7 +21,7 @@ from benchmarks.test_training import ndcg_of, train
 from lkmnd.kernels.threads import thread_count
 
 CANDIDATES = {
-    "lkmnd": [{}, {"learning_rate": 0.1, "learning_rate_decay": 0.8, "regularization": 0}],
+    "lkmnd": [{"learning_rate": 0.1, "learning_rate_decay": 0.8, "regularization": 0}, {}],
     "implicit": [
         {"learning_rate": 0.003, "regularization": 0.01},
         {"learning_rate": 0.0045, "regularization": 0.0},
@@ -137,7 +137,7 @@ def time_training(measure, job, work, factors, who, settings, epochs):
 
 @pytest.mark.parametrize("who", ["lkmnd", "implicit"])
 def test_bpr(measure, work, factors, who):
-    """Both run the same number of epochs. A large log takes too long to search."""
+    """Both run the same number of epochs. On a large log, each takes its first candidate."""
     settings = CANDIDATES[who][0]
     if not work.is_large:
         finished = [run for run in search(work, factors, who) if run.epochs == EPOCHS]
