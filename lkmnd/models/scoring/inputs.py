@@ -1,6 +1,7 @@
 """From what callers pass (ids, item lists, queries, times) to the arrays that kernels take."""
 
 import re
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -14,6 +15,7 @@ from lkmnd.data.log import SECOND
 from lkmnd.data.matrix import Pairs
 from lkmnd.data.reading.problems import Problems
 from lkmnd.data.reading.times import LAST_SECOND, epoch_unit, parse_times
+from lkmnd.data.reading.values import is_text
 from lkmnd.errors import InputError, ModelError
 from lkmnd.kernels import Codes, Floats, Longs, frozen
 
@@ -27,6 +29,14 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 def numbers_in(vocabulary: Vocabulary, ids: pa.Array) -> Codes:
     """The number of each id, or ``UNKNOWN``."""
     known = vocabulary.id_array()
+    if not len(ids):
+        return frozen([], np.int32)
+
+    # The vocabulary's own index takes only its own type. Any other search visits all its ids.
+    are_whole = pa.types.is_integer(ids.type) and pa.types.is_integer(known.type)
+    if ids.type != known.type and (are_whole or (is_text(ids) and is_text(known))):
+        with suppress(pa.ArrowInvalid):
+            ids = ids.cast(known.type)
     if ids.type == known.type:
         return frozen(vocabulary.numbers(ids, missing="negative"), np.int32)
     return frozen(Entities(known).numbers(ids), np.int32)
