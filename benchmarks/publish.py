@@ -29,7 +29,8 @@ JOBS = [
     "replay of a plain class",
 ]
 HEADLINES = ["the paper's study", "fm-mcmc", "bmf", "hybrid-knn", "replay of time-knn"]
-STUDIES = ["a default top-N study", "a default rating study"]
+TASKS = ["top-N", "rating"]
+SHAPES = ["movielens", "amazon", "wide", "heavy"]
 
 
 def against_peers(entries, jobs, logs):
@@ -57,9 +58,10 @@ def against_peers(entries, jobs, logs):
 
 def default_studies(entries):
     """Where the time of a default study goes."""
+    entries = sorted((e for e in entries if e["data"] in LOGS), key=lambda e: LOGS.index(e["data"]))
     return pd.DataFrame(
         {
-            "Study": entry["job"].removeprefix("a default ").removesuffix(" study"),
+            "Study": task,
             "Log": entry["data"],
             "Trainings": str(entry["trainings"]),
             "Time": table.duration(entry["seconds"]),
@@ -69,9 +71,38 @@ def default_studies(entries):
             "Report": table.duration(entry["report"]),
             "MB": table.megabytes(entry),
         }
-        for job in STUDIES
+        for task in TASKS
         for entry in entries
-        if entry["job"] == job and entry["data"] in LOGS
+        if entry["job"] == f"a default {task} study"
+    )
+
+
+def growth(entries):
+    """How much more the same cells take of a log that is ten times as large."""
+    found = {(entry["job"], entry["data"]): entry for entry in entries}
+
+    def ratios(task, shape):
+        job = f"six cells of each default {task} model"
+        small, large = (found[job, f"{shape} {size}"] for size in ("1M", "10M"))
+        return ", ".join(f"{large[key] / small[key]:.1f}×" for key in ("seconds", "memory"))
+
+    return pd.DataFrame(
+        {"Log": shape} | {f"{task}: time, memory": ratios(task, shape) for task in TASKS}
+        for shape in SHAPES
+    )
+
+
+def larger_than_memory(entries):
+    """The commands that never hold the whole log."""
+    return pd.DataFrame(
+        {
+            "Command": f"`{entry['job']}`",
+            "Log": entry["data"],
+            "Time": table.duration(entry["seconds"]),
+            "MB": table.megabytes(entry),
+        }
+        for entry in entries
+        if entry["data"] == "movielens 200M"
     )
 
 
@@ -93,6 +124,10 @@ def main(*files):
         table.markdown(default_studies(entries)),
         "### Beside the fastest peer\n",
         table.markdown(against_peers(entries, JOBS, LOGS)),
+        "### From 1M to 10M rows\n",
+        table.markdown(growth(entries)),
+        "### Logs larger than memory\n",
+        table.markdown(larger_than_memory(entries)),
     ]
     table.replace_table(table.PAGE, "\n".join(parts))
     headlines = against_peers(entries, HEADLINES, LOGS[:1])
