@@ -7,6 +7,7 @@ from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib.pyplot  # noqa: F401  old releases warn as they load, and a drawing must not
 import pytest
 from lenskit.pipeline import predict_pipeline
 

@@ -7,6 +7,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -223,6 +224,7 @@ def test_a_file_identifies_a_model_across_processes_unless_it_changed_after_the_
     def identify(*edit):
         environment = os.environ | {"PYTHONPATH": str(CONFIGS.parent)}
         command = [sys.executable, "-B", "-c", IDENTIFY, *edit]
+        time.sleep(0.05)  # a process's start is rounded down to the clock's tick
         return subprocess.check_output(command, cwd=tmp_path, env=environment)
 
     (tmp_path / "mine.py").write_text("class Mine: rate = 1")
