@@ -147,17 +147,17 @@ def _count_rivals(keys: Longs, key: np.int64, length: int, score_size: int) -> i
     """How many keys beat one. Among many ties it draws a place, as the sparse ranking must."""
     highest_tie = key | 0xFFFFFFFF
     lowest_tie = key & ~0xFFFFFFFF
-    n_rivals = 0
     n_above = 0
     n_not_below = 0
     for item in range(len(keys)):
-        n_rivals += keys[item] > key
         n_above += keys[item] > highest_tie
         n_not_below += keys[item] >= lowest_tie
     n_tied = n_not_below - n_above
+    if n_tied == 0:
+        return n_above
     if score_size == 4 and is_lost_in_ties(n_above, n_tied, length):
         return n_above + place_among_ties(key, n_tied)
-    return n_rivals
+    return count_above(keys, key)
 
 
 @inline
