@@ -76,6 +76,21 @@ def test_json_lines(clean, tmp_path):
         lkmnd.read_log(file)
 
 
+@pytest.mark.parametrize("heading", ["```json", "# exported on Monday, by the shop, in full"])
+def test_a_heading_above_json_lines_is_named(clean, tmp_path, heading):
+    file = tmp_path / "reviews.json"
+    file.write_text(f"{heading}\n" + seconds(clean).to_json(orient="records", lines=True))
+    with pytest.raises(lkmnd.InputError, match="line 1 is not one JSON object"):
+        lkmnd.read_log(file)
+
+
+def test_a_table_may_begin_and_end_its_lines_with_json(clean, tmp_path):
+    rows = seconds(clean).assign(after='{"b": 2}')
+    rows.insert(0, "before", '{"a": 1}')
+    rows.to_csv(tmp_path / "log.tsv", sep="\t", index=False, quotechar="'")
+    assert_same(tmp_path / "log.tsv", clean)
+
+
 def test_a_workbook(clean, tmp_path):
     with pd.ExcelWriter(tmp_path / "log.xlsx") as writer:
         pd.DataFrame({"About": ["An export"]}).to_excel(writer, sheet_name="Notes")

@@ -96,7 +96,7 @@ def open_table(
             return None
         if start.startswith(b"PAR1"):
             return ParquetPart(name, file)
-        if re.match(rb'\{\s*"', content):
+        if JsonPart.recognises(content):
             return JsonPart(name, file, start)
         if re.match(rb"\[\s*\{", content):
             raise InputError(f"{name} is one JSON array; save it with an object on each line")

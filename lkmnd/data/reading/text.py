@@ -1,8 +1,10 @@
 """Text files with a record on each line: what they all share, JSON lines and the Netflix Prize."""
 
+import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from itertools import islice
 from pathlib import Path
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lkmnd.data.reading.engine import query
+from lkmnd.data.reading.layout import MAX_TITLE_LINES
 from lkmnd.data.reading.parts import Part
 from lkmnd.data.reading.sources import File, open_bytes
 from lkmnd.data.reading.values import matches
@@ -111,6 +114,15 @@ class JsonPart(TextPart):
                 keys |= dict.fromkeys(filter(None, entry["keys"]))
             count += len(lines)
         self.names = list(keys)
+
+    @staticmethod
+    def recognises(start: bytes) -> bool:
+        """Whether a file begins with an object, or has one on a line below a stray heading."""
+        for number, line in enumerate(start.splitlines()[:MAX_TITLE_LINES]):
+            with suppress(ValueError, RecursionError):
+                if re.match(rb'\{\s*"', line) and (number == 0 or json.loads(line)):
+                    return True
+        return False
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.Table]:
         pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
