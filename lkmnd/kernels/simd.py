@@ -45,7 +45,7 @@ class _VectorType(types.Type):
         super().__init__("float32x16")
 
 
-_vector = _VectorType()
+vector_type = _VectorType()
 
 
 @register_model(_VectorType)
@@ -54,7 +54,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: int = LANES) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any, lanes: int = LANES) -> Any:
     """The address of ``array.flat[offset]``, checked if NUMBA_BOUNDSCHECK is set."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
@@ -66,20 +66,22 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: int =
     return builder.gep(array.data, [args[1]])
 
 
-def _holds_floats(array: Any) -> bool:
+def holds_floats(array: Any) -> bool:
+    """Whether numba's type is that of an array which vectors can be read from."""
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
-def _mask(lanes: list[int]) -> Any:
+def lane_mask(lanes: list[int]) -> Any:
+    """The lanes that a shuffle picks, as LLVM takes them."""
     return ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, _mask(lanes))
+    return builder.shuffle_vector(vector, vector, lane_mask(lanes))
 
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    address = _address(context, builder, signature, args)
+    address = address_of(context, builder, signature, args)
     return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
 
@@ -90,7 +92,7 @@ def _splat(builder: Any, scalar: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """``array.flat[offset : offset + 16]``."""
-    return (_vector(array, types.intp), _load) if _holds_floats(array) else None
+    return (vector_type(array, types.intp), _load) if holds_floats(array) else None
 
 
 @intrinsic
@@ -98,11 +100,11 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """``array.flat[offset : offset + 16] = vector``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
+        address = address_of(context, builder, signature, args)
         builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
-    writable = _holds_floats(array) and array.mutable
-    return (types.void(array, types.intp, _vector), emit) if writable else None
+    writable = holds_floats(array) and array.mutable
+    return (types.void(array, types.intp, vector_type), emit) if writable else None
 
 
 @intrinsic
@@ -110,12 +112,12 @@ def load_two(_: Any, array: Any, offset: Any) -> Any:
     """``array.flat[offset : offset + 2]`` in the first two lanes, and zeros in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, 2)
+        address = address_of(context, builder, signature, args, 2)
         two = builder.load(builder.bitcast(address, _TWO.as_pointer()), align=4)
         lanes = [0, 1] + [2] * (LANES - 2)
-        return builder.shuffle_vector(two, _TWO(None), _mask(lanes))
+        return builder.shuffle_vector(two, _TWO(None), lane_mask(lanes))
 
-    return (_vector(array, types.intp), emit) if _holds_floats(array) else None
+    return (vector_type(array, types.intp), emit) if holds_floats(array) else None
 
 
 @intrinsic
@@ -123,12 +125,12 @@ def store_two(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """``array.flat[offset : offset + 2] = vector[:2]``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, 2)
+        address = address_of(context, builder, signature, args, 2)
         address = builder.bitcast(address, _TWO.as_pointer())
         builder.store(_shuffle(builder, args[2], [0, 1]), address, align=4)
 
-    writable = _holds_floats(array) and array.mutable
-    return (types.void(array, types.intp, _vector), emit) if writable else None
+    writable = holds_floats(array) and array.mutable
+    return (types.void(array, types.intp, vector_type), emit) if writable else None
 
 
 @intrinsic
@@ -137,12 +139,12 @@ def add_quad(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         quad = _shuffle(builder, args[2], [0, 1, 2, 3])
-        address = _address(context, builder, signature, args, 4)
+        address = address_of(context, builder, signature, args, 4)
         address = builder.bitcast(address, quad.type.as_pointer())
         builder.store(builder.fadd(builder.load(address, align=4), quad), address, align=4)
 
-    writable = _holds_floats(array) and array.mutable
-    return (types.void(array, types.intp, _vector), emit) if writable else None
+    writable = holds_floats(array) and array.mutable
+    return (types.void(array, types.intp, vector_type), emit) if writable else None
 
 
 @intrinsic
@@ -150,7 +152,7 @@ def peek(_: Any, array: Any, offset: Any) -> Any:
     """``array.flat[offset]``, without numba's test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, 1))
+        return builder.load(address_of(context, builder, signature, args, 1))
 
     return (array.dtype(array, types.intp), emit) if array.layout == "C" else None
 
@@ -172,7 +174,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def splat(_: Any, scalar: Any) -> Any:
     """The scalar in every lane."""
-    return _vector(types.float32), lambda _c, builder, _s, args: _splat(builder, args[0])
+    return vector_type(types.float32), lambda _c, builder, _s, args: _splat(builder, args[0])
 
 
 @intrinsic
@@ -182,7 +184,7 @@ def with_lane(_: Any, vector: Any, lane: Any, scalar: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.insert_element(args[0], args[2], args[1])
 
-    return _vector(_vector, types.int32, types.float32), emit
+    return vector_type(vector_type, types.int32, types.float32), emit
 
 
 @intrinsic
@@ -199,7 +201,7 @@ def total(_: Any, vector: Any) -> Any:
             half //= 2
         return builder.extract_element(sums, _INDEX(0))
 
-    return types.float32(_vector), emit
+    return types.float32(vector_type), emit
 
 
 @intrinsic
@@ -218,13 +220,13 @@ def totals(_: Any, array: Any) -> Any:
             low = [lane for lane in range(2 * LANES) if lane // run % 2 == 0]
             high = [lane + run for lane in low]
             return builder.fadd(
-                builder.shuffle_vector(left, right, _mask(low)),
-                builder.shuffle_vector(left, right, _mask(high)),
+                builder.shuffle_vector(left, right, lane_mask(low)),
+                builder.shuffle_vector(left, right, lane_mask(high)),
             )
 
         return summed(0, LANES)
 
-    return (_vector(array), emit) if _holds_floats(array) else None
+    return (vector_type(array), emit) if holds_floats(array) else None
 
 
 @intrinsic(prefer_literal=True)
@@ -260,7 +262,7 @@ def root(_: Any, vector: Any) -> Any:
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v16f32")
         return builder.call(function, args)
 
-    return _vector(_vector), emit
+    return vector_type(vector_type), emit
 
 
 @intrinsic
@@ -270,7 +272,7 @@ def larger(_: Any, left: Any, right: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
 
-    return _vector(_vector, _vector), emit
+    return vector_type(vector_type, vector_type), emit
 
 
 @intrinsic
@@ -280,7 +282,7 @@ def smaller(_: Any, left: Any, right: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *args), *args)
 
-    return _vector(_vector, _vector), emit
+    return vector_type(vector_type, vector_type), emit
 
 
 def define_operator(kind: Any, operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
@@ -301,7 +303,7 @@ def define_operator(kind: Any, operators: tuple[Callable[..., Any], ...], instru
         overload(function, strict=False, jit_options={"forceinline": True})(choose)
 
 
-define_operator(_vector, (operator.add, operator.iadd), "fadd")
-define_operator(_vector, (operator.sub, operator.isub), "fsub")
-define_operator(_vector, (operator.mul, operator.imul), "fmul")
-define_operator(_vector, (operator.truediv,), "fdiv")
+define_operator(vector_type, (operator.add, operator.iadd), "fadd")
+define_operator(vector_type, (operator.sub, operator.isub), "fsub")
+define_operator(vector_type, (operator.mul, operator.imul), "fmul")
+define_operator(vector_type, (operator.truediv,), "fdiv")

@@ -15,14 +15,14 @@ from lkmnd.kernels import Codes, Floats, inline
 from lkmnd.kernels.simd import (
     LANES,
     Vector,
-    _address,
-    _holds_floats,
-    _mask,
-    _vector,
+    address_of,
+    holds_floats,
+    lane_mask,
     load,
     peek,
     prefetch,
     store,
+    vector_type,
 )
 
 QUAD = 4
@@ -100,14 +100,14 @@ def _quad_addresses(context: Any, builder: Any, signature: Any, args: Any) -> li
     pointer = ir.VectorType(ir.FloatType(), QUAD).as_pointer()
     offsets = [builder.extract_value(args[1], n) for n in range(QUAD)]
     return [
-        builder.bitcast(_address(context, builder, signature, (args[0], offset), QUAD), pointer)
+        builder.bitcast(address_of(context, builder, signature, (args[0], offset), QUAD), pointer)
         for offset in offsets
     ]
 
 
 def _pick(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     """Some lanes of two vectors, numbered through the left and then the right."""
-    return builder.shuffle_vector(left, right, _mask(lanes))
+    return builder.shuffle_vector(left, right, lane_mask(lanes))
 
 
 @intrinsic
@@ -121,7 +121,7 @@ def _load_quads(_: Any, array: Any, offsets: Any) -> Any:
         high = _pick(builder, c, d, list(range(2 * QUAD)))
         return _pick(builder, low, high, list(range(LANES)))
 
-    return (_vector(array, _OFFSETS), emit) if _holds_floats(array) else None
+    return (vector_type(array, _OFFSETS), emit) if holds_floats(array) else None
 
 
 @intrinsic
@@ -133,8 +133,8 @@ def _store_quads(_: Any, array: Any, offsets: Any, vector: Any) -> Any:
             quad = _pick(builder, args[2], args[2], list(range(n * QUAD, (n + 1) * QUAD)))
             builder.store(quad, address, align=4)
 
-    writable = _holds_floats(array) and array.mutable
-    return (types.void(array, _OFFSETS, _vector), emit) if writable else None
+    writable = holds_floats(array) and array.mutable
+    return (types.void(array, _OFFSETS, vector_type), emit) if writable else None
 
 
 @intrinsic
@@ -155,4 +155,4 @@ def _transpose_quads(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             ]
         return context.make_tuple(builder, signature.return_type, vectors)
 
-    return UniTuple(_vector, QUAD)(_vector, _vector, _vector, _vector), emit
+    return UniTuple(vector_type, QUAD)(vector_type, vector_type, vector_type, vector_type), emit

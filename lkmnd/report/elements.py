@@ -70,7 +70,7 @@ class Fields:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Definitions:
     """Words and what they mean."""
 
     meanings: Mapping[str, str]
@@ -127,7 +127,9 @@ class Folded:
     elements: "list[Element]"
 
 
-type Element = str | Lead | Heading | Code | Card | Fields | Terms | Links | Table | Figure | Folded
+type Element = (
+    str | Lead | Heading | Code | Card | Fields | Definitions | Links | Table | Figure | Folded
+)
 """A string is a paragraph."""
 
 

@@ -15,6 +15,7 @@ from lkmnd.report.answers import (
 )
 from lkmnd.report.elements import (
     Card,
+    Definitions,
     Element,
     Figure,
     Folded,
@@ -23,7 +24,6 @@ from lkmnd.report.elements import (
     Page,
     Section,
     Table,
-    Terms,
 )
 from lkmnd.report.tables import MODELS_CAPTION, labels, length_table, model_table
 from lkmnd.report.terms import with_terms
@@ -73,8 +73,8 @@ def opening(result: ReportedStudy) -> list[Element]:
         element for element in elements if isinstance(element, Card) and element.command
     ]
     if any(card.deletes for card in with_commands):
-        return [*elements, Terms({"The command": f"{_WHERE_TO_RUN} {_HOW_TO_MINIMIZE}"})]
-    return [*elements, Terms({"The command": _WHERE_TO_RUN})] if with_commands else elements
+        return [*elements, Definitions({"The command": f"{_WHERE_TO_RUN} {_HOW_TO_MINIMIZE}"})]
+    return [*elements, Definitions({"The command": _WHERE_TO_RUN})] if with_commands else elements
 
 
 def main_figure(result: ReportedStudy) -> Figure:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from lkmnd.report.elements import Element, Page, Terms, texts_of
+from lkmnd.report.elements import Definitions, Element, Page, texts_of
 
 # Each term, the pattern that finds it, and its meaning.
 _TERMS = [
@@ -61,4 +61,4 @@ def explaining(elements: list[Element], explained: set[str]) -> list[Element]:
             meanings[term] = meaning
             explained.add(term)
             text += f"\n{meaning}"  # a meaning may use a later term
-    return [*elements, Terms(meanings)] if meanings else elements
+    return [*elements, Definitions(meanings)] if meanings else elements

@@ -20,7 +20,7 @@ from lkmnd.kernels.simd import (
 )
 from lkmnd.models.knn.vectors import unzip, where_less
 
-type Terms = tuple[Vector, Vector, Vector]
+type PairTerms = tuple[Vector, Vector, Vector]
 type Sums = tuple[Vector, Vector, Vector, Vector]
 """``Σ xy``, ``Σ x²``, ``Σ y²`` and ``Σ 1`` over the co-raters of 16 pairs."""
 
@@ -79,7 +79,7 @@ class Row(NamedTuple):
 
 
 @inline
-def pair_terms(x: np.float32) -> Terms:
+def pair_terms(x: np.float32) -> PairTerms:
     """``[xy, x², y², 1]`` as ``constant + y * (linear + y * square)``."""
     constant = with_lane(with_lane(splat(0), 1, x * x), 3, 1)
     linear = with_lane(splat(0), 0, x)
@@ -88,7 +88,7 @@ def pair_terms(x: np.float32) -> Terms:
 
 
 @inline
-def add_pair(sums: Floats, item: int, value: np.float32, terms: Terms) -> None:
+def add_pair(sums: Floats, item: int, value: np.float32, terms: PairTerms) -> None:
     """Add the terms of a co-rater, who gave the other item ``value``, to ``sums[item]``."""
     constant, linear, square = terms
     y = splat(value)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
-from lkmnd.kernels.simd import LANES
+from lkmnd.kernels.simd import LANES, lane_mask
 
 
 @intrinsic
@@ -26,8 +25,7 @@ def unzip(_: Any, first: Any, second: Any) -> Any:
     both = UniTuple(first, 2)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(ir.IntType(32), LANES)
-        choices = [ir.Constant(kind, list(range(parity, 2 * LANES, 2))) for parity in (0, 1)]
+        choices = [lane_mask(list(range(parity, 2 * LANES, 2))) for parity in (0, 1)]
         halves = [builder.shuffle_vector(args[0], args[1], lanes) for lanes in choices]
         return context.make_tuple(builder, both, halves)
 

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, register_model
 
-from lkmnd.kernels.simd import _address, define_operator
+from lkmnd.kernels.simd import address_of, define_operator
 
 _WIDTH = 4
 _DOUBLES = ir.VectorType(ir.DoubleType(), _WIDTH)
@@ -37,7 +37,7 @@ class _QuadModel(models.PrimitiveModel):
 
 def _row_address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     offset = builder.mul(args[1], args[1].type(_WIDTH))
-    address = _address(context, builder, signature, [args[0], offset], _WIDTH)
+    address = address_of(context, builder, signature, [args[0], offset], _WIDTH)
     return builder.bitcast(address, kind.as_pointer())
 
 

@@ -21,7 +21,12 @@ from lkmnd.models.temporal.neighbours import Neighbours
 from lkmnd.models.temporal.personal import fit_repeats
 from lkmnd.models.temporal.popularity import Popularity
 from lkmnd.models.temporal.recency import N_RECENCIES, step_decays
-from lkmnd.models.temporal.scoring import Terms, add_to_pairs, list_own_scores, workspace_for
+from lkmnd.models.temporal.scoring import (
+    PersonalTerms,
+    add_to_pairs,
+    list_own_scores,
+    workspace_for,
+)
 from lkmnd.models.temporal.trending import TrendingScorer
 
 
@@ -180,9 +185,9 @@ class RepeatScorer(TrendingScorer):
         numbers[unknown] = np.where(places < 0, UNKNOWN, len(self.items) + places)
         return numbers
 
-    def _terms(self) -> Terms:
+    def _terms(self) -> PersonalTerms:
         max_history, recency_weights, neighbours = self._pair_term()
-        return Terms(
+        return PersonalTerms(
             repeat_half_life=half_lives(self.config.repeat_half_life)[0],
             repeat_weights=frozen(self.repeat_weights, np.float64),
             by_step=step_decays(max_history),

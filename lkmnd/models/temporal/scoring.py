@@ -29,7 +29,7 @@ _UNTOUCHED_BITS = int(_UNTOUCHED.view(np.int32))
 _per_thread = threading.local()
 
 
-class Terms(NamedTuple):
+class PersonalTerms(NamedTuple):
     """A model's personal terms."""
 
     repeat_half_life: float
@@ -73,7 +73,7 @@ def workspace_for(n_items: int) -> Workspace:
 @kernel
 def list_own_scores(
     histories: QueryEvents,
-    terms: Terms,
+    terms: PersonalTerms,
     workspace: Workspace,
     first: int,
     columns: Codes,
@@ -109,7 +109,7 @@ def list_own_scores(
 @kernel
 def add_to_pairs(
     histories: QueryEvents,
-    terms: Terms,
+    terms: PersonalTerms,
     workspace: Workspace,
     first: int,
     starts: Longs,
@@ -132,7 +132,9 @@ def add_to_pairs(
 
 
 @inline
-def _sum_terms(histories: QueryEvents, query: int, terms: Terms, workspace: Workspace) -> int:
+def _sum_terms(
+    histories: QueryEvents, query: int, terms: PersonalTerms, workspace: Workspace
+) -> int:
     """Add up a query's personal terms in the workspace, and count the items that they touch."""
     recent = workspace.recent
     size = read_recent(histories, query, recent, MAX_EVENTS)
