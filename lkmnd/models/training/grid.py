@@ -18,6 +18,7 @@ from lkmnd.kernels import Codes, Longs, frozen, kernel
 from lkmnd.kernels.grouping import group_rows
 from lkmnd.kernels.random import draw_seed, random_below
 from lkmnd.kernels.threads import run_parts
+from lkmnd.models.training.sweep import sweep_diagonals
 
 _BLOCK_ROWS = 40_000
 """Enough work to be worth handing to a thread, on few enough users and items to stay in cache."""
@@ -67,12 +68,7 @@ class Grid:
 
     def sweep(self, update: Callable[[int, int], float]) -> float:
         """Call ``update(row, column)`` for every block, and add up what it returns."""
-
-        def diagonal(shift: int) -> list[float]:
-            return run_parts(lambda row: update(row, (row + shift) % self.size), self.size)
-
-        shifts = self._rng.permutation(self.size).tolist()
-        return sum(sum(diagonal(shift)) for shift in shifts)
+        return sweep_diagonals(update, shifts=self._rng.permutation(self.size).tolist())
 
 
 def _deal_evenly(counts: Longs, size: int, rng: np.random.Generator) -> Codes:
