@@ -23,6 +23,8 @@ FIRST_PLACES = 10
 """The places of a list in which retired items are counted."""
 _SCORED = ABOVE_UNSCORED << 32
 """Every scored item has a key above this."""
+_STRETCH = 512
+"""How many keys are counted between two looks at the count."""
 
 
 class ItemRanges(NamedTuple):
@@ -94,6 +96,7 @@ def rank_queries(queries: Longs, scores: Scores, inputs: RankingInputs, out: Ran
     n_items = len(inputs.popularity)
     keys = np.empty(n_items, np.int64)
     rated_keys = np.empty(n_items, np.int64)
+    levels = np.empty(n_items, np.int32)
     for number, query in enumerate(queries):
         row = scores[number]
         moment = inputs.moments[query]
@@ -121,7 +124,7 @@ def rank_queries(queries: Longs, scores: Scores, inputs: RankingInputs, out: Ran
         # Describe the list.
         length = min(inputs.length, n_allowed)
         bar = max(_best_retired(keys, inputs.retired, moment), _SCORED)
-        if count_above(keys, bar) < length:  # otherwise all of it is scored, and none is retired
+        if not _has_enough(keys, bar, length):  # otherwise all of it is scored, and none is retired
             out.filled[query] = max(length - count_above(keys, _SCORED), 0) / length
             n_places = min(FIRST_PLACES, length)
             out.retired[query] = _count_retired(keys, n_places, inputs.retired, moment) / n_places
@@ -131,9 +134,13 @@ def rank_queries(queries: Longs, scores: Scores, inputs: RankingInputs, out: Ran
         # Count the items that beat each target: first those never rated, then the others.
         n_rated = _leave_out(inputs.rated, query, keys, rated_keys)
         out.unrated[query] = n_allowed - n_rated
+        for item in range(n_items):
+            levels[item] = keys[item] >> 32
         for n, key in enumerate(target_keys):
             target = first_target + n
-            rivals = -1 if key == LEFT_OUT else _count_rivals(keys, key, length, scores.itemsize)
+            rivals = -1
+            if key != LEFT_OUT:
+                rivals = _count_rivals(keys, levels, key, length, scores.itemsize)
             out.rivals[target] = rivals
             if out.ranks[target]:
                 rank = 1 + rivals
@@ -143,16 +150,26 @@ def rank_queries(queries: Longs, scores: Scores, inputs: RankingInputs, out: Ran
 
 
 @inline
-def _count_rivals(keys: Longs, key: np.int64, length: int, score_size: int) -> int:
+def _has_enough(keys: Longs, bar: int, wanted: int) -> bool:
+    """Whether so many keys are above a bar. The first few mostly tell."""
+    count = 0
+    for first in range(0, len(keys), _STRETCH):
+        count += count_above(keys[first : first + _STRETCH], bar)
+        if count >= wanted:
+            break
+    return count >= wanted
+
+
+@inline
+def _count_rivals(keys: Longs, levels: Codes, key: np.int64, length: int, score_size: int) -> int:
     """How many keys beat one. Among many ties it draws a place, as the sparse ranking must."""
-    highest_tie = key | 0xFFFFFFFF
-    lowest_tie = key & ~0xFFFFFFFF
-    n_above = 0
-    n_not_below = 0
-    for item in range(len(keys)):
-        n_above += keys[item] > highest_tie
-        n_not_below += keys[item] >= lowest_tie
-    n_tied = n_not_below - n_above
+    # Levels mostly decide. With counts of 32 bits too, a vector holds twice as many as of keys.
+    level = np.int32(key >> 32)
+    n_above = np.int32(0)
+    n_tied = np.int32(0)
+    for item in range(len(levels)):
+        n_above = np.int32(n_above + (levels[item] > level))
+        n_tied = np.int32(n_tied + (levels[item] == level))
     if n_tied == 0:
         return n_above
     if score_size == 4 and is_lost_in_ties(n_above, n_tied, length):
