@@ -1,9 +1,14 @@
 """When a compiled kernel is loaded from the disk, and when it is compiled again."""
 
+import ast
+import inspect
 import os
 import subprocess
 import sys
+from importlib import import_module
+from pkgutil import walk_packages
 
+import lkmnd
 from tests.helpers import CONFIGS
 
 FILES = {
@@ -55,6 +60,31 @@ def test_a_kernel_is_compiled_again_just_when_something_in_it_changes(tmp_path):
     assert python(REPORT, tmp_path) == ["8 compiled", "10 loaded"]
     (tmp_path / "constants.py").write_text("STEP = 3")
     assert python(REPORT, tmp_path) == ["4 compiled", "10 loaded"]
+
+
+def calls_from_python(node):
+    """What some code calls outside kernels and their helpers."""
+    if {"kernel", "inline"} & set(map(ast.unparse, getattr(node, "decorator_list", []))):
+        return set()
+    own = {ast.unparse(node.func)} if isinstance(node, ast.Call) else set()
+    return own.union(*map(calls_from_python, ast.iter_child_nodes(node)))
+
+
+def test_only_kernels_call_inline_helpers():
+    """A helper is cached only inside a kernel, so a call from Python compiles it in every run."""
+    helpers = []
+    called = []
+    for found in walk_packages(lkmnd.__path__, "lkmnd."):
+        if found.name.split(".")[1] not in ("evaluation", "kernels", "models"):
+            continue
+        module = import_module(found.name)
+        used = calls_from_python(ast.parse(inspect.getsource(module)))
+        for name, value in vars(module).items():
+            if type(value).__name__ == "CPUDispatcher" and value.targetoptions.get("forceinline"):
+                helpers.append(name)
+                called += [f"{found.name}: {name}"] * (name in used)
+    assert "days_between" in helpers
+    assert called == []
 
 
 VECTORS = """

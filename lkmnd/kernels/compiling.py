@@ -33,6 +33,7 @@ def inline[F: Callable[..., Any]](function: F) -> F:
     Compile a helper into the kernels that call it. It must not make or return an array.
 
     That spares it numba's reference counts, which are atomic, and so slow when threads share them.
+    Python must not call it: alone it is not cached, and would be compiled in every run.
     """
     return cast(F, _jit(function, forceinline=True, _nrt=False))
 

@@ -12,7 +12,7 @@ from lkmnd.kernels import Codes, Floats, Longs, frozen, kernel
 from lkmnd.kernels.grouping import count_keys
 from lkmnd.kernels.simd import prefetch
 from lkmnd.models.temporal.config import TrendingConfig
-from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, days_between, running_total, sum_by_age
+from lkmnd.models.temporal.decay import AGE_EDGES, Doubles, running_total, sum_by_age
 from lkmnd.models.temporal.histories import NOTHING
 from lkmnd.models.training.positives import Positives
 
@@ -95,7 +95,7 @@ class TrainingEvents:
     @property
     def span(self) -> float:
         """The days from the first event to the window's end."""
-        return days_between(self.times[0], self.end) if len(self) else 0.0
+        return (self.end - int(self.times[0])) / DAY if len(self) else 0.0
 
     @cached_property
     def user_groups(self) -> Grouping:
