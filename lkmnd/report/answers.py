@@ -118,9 +118,13 @@ class Answer:
         curves = measure_curves(self.panel, self.metric, self.result.criteria)
         return {name: curves[name].costs for name in DECIDING if name in curves}
 
+    def costs_of(self, length: str) -> list[Cost]:
+        """A length's cost for each deciding population in which it was tested."""
+        return [found[length] for found in self.costs.values() if length in found]
+
     def finding(self, length: str) -> str:
         """What the study found of a length, in a word or two."""
-        costs = [found[length] for found in self.costs.values() if length in found]
+        costs = self.costs_of(length)
         tolerance = self.verdict["tolerance"]
         if length == self.panel.reference:
             return ""

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import inf, isfinite
+from math import isfinite
 from pathlib import Path
 
 from lkmnd.analysis.cautions import cautions
@@ -155,7 +155,8 @@ def _weaker_model(answer: Answer) -> Iterator[str]:
     """The most accurate of the weaker models that would make the history look worthless."""
     ranked = _ranked(answer)
     for other in ranked[ranked.index(answer) + 1 :]:
-        if other.curve()["cost"].get(answer.length, inf) <= answer.verdict["tolerance"]:
+        costs = other.costs_of(answer.length)
+        if costs and all(cost.value <= answer.verdict["tolerance"] for cost in costs):
             yield (
                 f"A weaker model would hide this: {other.model} seems to need no more than "
                 f"{answer.panel.amount(answer.length)}, but its best {answer.metric.name} is "

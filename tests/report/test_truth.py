@@ -213,6 +213,18 @@ def test_a_weak_model_and_an_untried_gap_are_pointed_out(logs, tmp_path):
     ) in text_of(card)
     assert "Nothing between 90 days and all history (about 3.8 years) was tried." in text_of(card)
 
+
+def test_a_weak_model_seems_to_need_less_only_if_it_does_for_returning_users_too(logs, tmp_path):
+    models = ["bias:damping=1000", "bias"]
+    result = study(logs / "steady.parquet", models, **DESIGN | {"history": "90d,all"})
+    weak = result.curves.query("variant != 'default' and metric == 'RMSE' and history == '90d'")
+    costs = weak.set_index("population")["cost"]
+    assert costs["all"] < costs["returning"]
+    for population, is_said in [("all", False), ("returning", True)]:
+        result.judge(tolerance=costs[population] + 1e-6).save(tmp_path / population)
+        (card,) = cards((tmp_path / population / "report.html").read_text())
+        assert ("A weaker model would hide this" in text_of(card)) == is_said
+
     # The weak model's own decision warns of the better one.
     result.judge(tolerance=0.04).save(tmp_path)
     folded = section((tmp_path / "report.html").read_text(), "accuracy-against-history")
