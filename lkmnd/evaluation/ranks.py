@@ -163,18 +163,24 @@ def _has_enough(keys: Longs, bar: int, wanted: int) -> bool:
 @inline
 def _count_rivals(keys: Longs, levels: Codes, key: np.int64, length: int, score_size: int) -> int:
     """How many keys beat one. Among many ties it draws a place, as the sparse ranking must."""
-    # Levels mostly decide. With counts of 32 bits too, a vector holds twice as many as of keys.
-    level = np.int32(key >> 32)
-    n_above = np.int32(0)
-    n_tied = np.int32(0)
-    for item in range(len(levels)):
-        n_above = np.int32(n_above + (levels[item] > level))
-        n_tied = np.int32(n_tied + (levels[item] == level))
+    n_above, n_tied = _compare_levels(levels, np.int32(key >> 32))
     if n_tied == 0:
         return n_above
     if score_size == 4 and is_lost_in_ties(n_above, n_tied, length):
         return n_above + place_among_ties(key, n_tied)
     return count_above(keys, key)
+
+
+@inline
+def _compare_levels(levels: Codes, level: np.int32) -> tuple[int, int]:
+    """How many levels are above one, and how many equal it."""
+    # With counts of 32 bits too, a vector compares twice as many levels as it would keys.
+    n_above = np.int32(0)
+    n_tied = np.int32(0)
+    for item in range(len(levels)):
+        n_above = np.int32(n_above + (levels[item] > level))
+        n_tied = np.int32(n_tied + (levels[item] == level))
+    return int(n_above), int(n_tied)
 
 
 @inline

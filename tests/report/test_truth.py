@@ -213,6 +213,11 @@ def test_a_weak_model_and_an_untried_gap_are_pointed_out(logs, tmp_path):
     ) in text_of(card)
     assert "Nothing between 90 days and all history (about 3.8 years) was tried." in text_of(card)
 
+    # The weak model's own decision warns of the better one.
+    result.judge(tolerance=0.04).save(tmp_path)
+    folded = section((tmp_path / "report.html").read_text(), "accuracy-against-history")
+    assert "The more accurate bias may need more than this" in text_of(folded)
+
 
 def test_a_weak_model_seems_to_need_less_only_if_it_does_for_returning_users_too(logs, tmp_path):
     models = ["bias:damping=1000", "bias"]
@@ -224,11 +229,6 @@ def test_a_weak_model_seems_to_need_less_only_if_it_does_for_returning_users_too
         result.judge(tolerance=costs[population] + 1e-6).save(tmp_path / population)
         (card,) = cards((tmp_path / population / "report.html").read_text())
         assert ("A weaker model would hide this" in text_of(card)) == is_said
-
-    # The weak model's own decision warns of the better one.
-    result.judge(tolerance=0.04).save(tmp_path)
-    folded = section((tmp_path / "report.html").read_text(), "accuracy-against-history")
-    assert "The more accurate bias may need more than this" in text_of(folded)
 
 
 def test_models_and_policies_are_compared_as_the_tables_have_them(logs, tmp_path):
