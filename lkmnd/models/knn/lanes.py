@@ -12,7 +12,17 @@ import numpy as np
 
 from lkmnd.kernels import Codes, Floats, Longs, frozen, inline, kernel
 from lkmnd.kernels.grouping import count_keys
-from lkmnd.kernels.simd import LANES, Vector, aligned_zeros, larger, load, peek, splat, store, total
+from lkmnd.kernels.simd import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    load,
+    peek,
+    smaller,
+    splat,
+    store,
+    total,
+)
 from lkmnd.kernels.threads import even_cuts, run_ranges
 from lkmnd.models.knn.kernels import Profiles, Vote, history_rows, score_of, user_bias
 from lkmnd.models.knn.neighbours import LOW_BITS, Neighbours
@@ -20,6 +30,8 @@ from lkmnd.models.knn.vectors import where_less
 
 _STRETCH = 64
 """How many neighbours are visited between two checks whether any lane needs more."""
+_ABSENT = np.float32(np.finfo(np.float32).min)
+"""The value of an item that a history lacks. It is finite, so a weight of 0 cancels it."""
 
 
 class Nearest(NamedTuple):
@@ -96,9 +108,9 @@ def _score_in_lanes(
     weights = np.empty((len(items), LANES), np.float32)
     pulls = np.empty((len(items), LANES), np.float32)
     for first in range(0, len(order), LANES):
-        # Give each history a lane, with its residuals less its bias, and NaN for other items.
+        # Give each history a lane, with its residuals less its bias, for the items that it has.
         rows = order[first : first + LANES]
-        table[:] = np.nan
+        table[:] = _ABSENT
         quotas[:] = 0
         for lane, row in enumerate(rows):
             own = history_rows(histories, users[row])
@@ -126,18 +138,20 @@ def _add_nearest(
     nearest: Nearest, similarities: Floats, item: int, table: Floats, quota: Vector
 ) -> tuple[Vector, Vector]:
     """``Σ similarity`` and ``Σ similarity * value`` over each lane's first ``quota`` neighbours."""
-    zero = splat(0)
-    lowest = splat(-np.inf)  # less than any value but NaN
-    weight = zero
-    pull = zero
+    weight = splat(0)
+    pull = splat(0)
     start = item * nearest.entries.shape[1] // 2
     end = start + nearest.counts[item]
-    while start < end and total(larger(quota, zero)) > 0:
+    while start < end and total(quota) > 0:
         for at in range(start, min(start + _STRETCH, end)):
             value = load(table, LANES * np.int64(peek(nearest.entries, 2 * at)))
-            similarity = splat(peek(similarities, 2 * at + 1))
-            weight += where_less(zero, quota, where_less(lowest, value, similarity))
-            pull += where_less(zero, quota, where_less(lowest, value, similarity * value))
-            quota += where_less(lowest, value, splat(-1))
+
+            # 1 in each lane that has the neighbour and needs more. Joining two comparisons
+            # instead would be slow without AVX-512.
+            taken = smaller(where_less(splat(_ABSENT), value, splat(1)), quota)
+            similarity = taken * splat(peek(similarities, 2 * at + 1))
+            weight += similarity
+            pull += similarity * value
+            quota -= taken
         start += _STRETCH
     return weight, pull
