@@ -26,7 +26,7 @@ test-lowest: $(TOOLS)
 
 # Needs `quarto` and `chromium` on the PATH.
 test-system: $(TOOLS)
-	$(RUN) --group system pytest -q -m system
+	$(RUN) --group system $(PYTEST) -m system
 
 lint: $(TOOLS)
 	$(RUN) ruff check .
